@@ -1,0 +1,1 @@
+"""Holds ADX servers against their contract and against each other."""

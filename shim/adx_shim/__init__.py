@@ -1,0 +1,1 @@
+"""The ADX HTTP API, served with Falcon over the yr runtime."""
