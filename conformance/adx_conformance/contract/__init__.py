@@ -1,0 +1,1 @@
+"""The contract: loading it, its normalised model, the lock and drift."""
