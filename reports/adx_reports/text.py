@@ -1,0 +1,34 @@
+"""Make text from users and targets safe to show, and the small phrases that every report shares."""
+
+import re
+from collections.abc import Sequence
+
+_BEYOND_PRINTABLE_ASCII = re.compile(r"[^ -~]")
+
+
+def plain(text: str) -> str:
+    """Return one harmless line: whatever does not print as itself becomes an escape, such as `\\x1b`.
+
+    That covers line breaks, control characters, bidi overrides and lone surrogates.
+    """
+    return text if text.isprintable() else _BEYOND_PRINTABLE_ASCII.sub(_visible, text)
+
+
+def _visible(match: re.Match[str]) -> str:
+    character = match[0]
+    return character if character.isprintable() else character.encode("unicode_escape").decode()
+
+
+def cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def some(names: Sequence[str], limit: int = 3) -> str:
+    """List the first few names, and count the rest."""
+    if len(names) <= limit + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:limit])} and {len(names) - limit:,} more"
