@@ -1,0 +1,243 @@
+"""Turning a JSON Schema as written into its canonical form, which stands alone."""
+
+from functools import cache
+from typing import Any
+
+import jsonschema_rs
+
+from adx_conformance.contract.model import Schema
+from adx_conformance.contract.source import PROSE, Members, Node, Source, canonical
+
+RESULT = "x-adx-result-schema"
+
+BRANCHES = ("allOf", "anyOf", "oneOf")
+# Keywords that hold one schema, a mapping of them, or plain data.
+ONE_SCHEMA = frozenset(
+    {"additionalProperties", "contains", "contentSchema", "else", "if", "items", "not", "propertyNames"}
+    | {"then", "unevaluatedItems", "unevaluatedProperties"}
+)
+NAMED_SCHEMAS = frozenset({"properties", "patternProperties", "dependentSchemas"})
+LOWER_BOUNDS = frozenset({"minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"})
+UPPER_BOUNDS = frozenset({"maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"})
+_DATA = (
+    LOWER_BOUNDS
+    | UPPER_BOUNDS
+    | {"const", "contentEncoding", "contentMediaType", "default", "dependentRequired", "enum", "format"}
+    | {"maxContains", "minContains", "multipleOf", "pattern", "required", "type", "uniqueItems", RESULT}
+)
+_IDENTITY = frozenset({"$anchor", "$defs", "$id", "$ref", "$schema", "definitions"})
+_KNOWN = ONE_SCHEMA | NAMED_SCHEMAS | _DATA | _IDENTITY | {*BRANCHES, "prefixItems"}
+
+# Keywords that judge the value itself and not a part of it.
+_IN_PLACE = frozenset({*BRANCHES, "not", "if", "then", "else", "dependentSchemas"})
+_UNEVALUATED = frozenset({"unevaluatedItems", "unevaluatedProperties"})
+# Keywords that read each other, so moving one beside another changes what it means.
+_FAMILIES = (
+    {"properties", "patternProperties", "additionalProperties"},
+    {"items", "prefixItems"},
+    {"if", "then", "else"},
+    {"contains", "minContains", "maxContains"},
+)
+_SAYS_NOTHING: dict[str, Any] = {
+    **dict.fromkeys(("minLength", "minItems", "minProperties"), 0),
+    **dict.fromkeys(("uniqueItems", "deprecated", "readOnly", "writeOnly", "nullable"), False),
+    **{keyword: {} for keyword in (*NAMED_SCHEMAS, "propertyNames")},
+    "required": [],
+}
+_TYPES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string", list: "array"}
+
+# Each level costs a few Python frames here and in drift. Upstream's deepest schema has 12.
+MAX_DEPTH = 64
+
+
+class Normaliser:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.places = source.origins.places
+        self.checked: set[int] = set()
+        # For the schema in hand: the reference targets being inlined, each with how many parts deep it
+        # began; the names of those that turned out to contain themselves; and their definitions.
+        self.open: dict[int, int] = {}
+        self.cycles: dict[int, str] = {}
+        self.definitions: dict[str, Schema | bool] = {}
+
+    def schema(self, node: Node) -> Schema:
+        if node.value is None:
+            return {}
+        self.cycles, self.definitions = {}, {}
+        schema = self._target(node, 0, 0, False)
+        if schema is False:
+            return {"not": {}}
+        assert isinstance(schema, dict)
+        return self.joined(schema, {"$defs": self.definitions}) if self.definitions else schema
+
+    def joined(self, first: Schema, second: Schema) -> Schema:
+        """The keywords of both, with their places. The second wins."""
+        schema = dict(sorted((first | second).items()))
+        self.places(schema).update(self.places(second) | self.places(first))
+        self.places(schema).update({key: at for key, at in self.places(second).items() if key in second})
+        return schema
+
+    def _target(self, node: Node, depth: int, parts: int, watched: bool) -> Schema | bool:
+        key = id(node.value)
+        if self.open.get(key) == parts:
+            raise node.error("this schema is defined as itself")
+        if key in self.open or key in self.cycles:
+            return {"$ref": "#/$defs/" + self.cycles.setdefault(key, f"cycle{len(self.cycles) + 1}")}
+        if key not in self.checked:
+            self.checked.add(key)
+            _check(node)
+        self.open[key] = parts
+        schema = self._normalise(node, depth, parts, watched)
+        del self.open[key]
+        if key in self.cycles:
+            self.definitions[self.cycles[key]] = schema
+        return schema
+
+    def _normalise(self, node: Node, depth: int, parts: int, watched: bool) -> Schema | bool:
+        """`watched` says that an `unevaluated` keyword looks at which parts this schema mentions."""
+        self.source.spend(node)
+        if isinstance(node.value, bool):
+            return {} if node.value else False
+        if depth > MAX_DEPTH:
+            raise node.error(f"schemas nest more than {MAX_DEPTH} deep, with references inlined")
+        members = Members(node, node.members())
+        if "$dynamicRef" in members:
+            raise members["$dynamicRef"].error("$dynamicRef is not supported; use $ref")
+        watched = watched or not _UNEVALUATED.isdisjoint(members)
+        schema = self.source.notes(members, _KNOWN)
+        for keyword, member in members.items():
+            within = (depth + 1, parts, watched) if keyword in _IN_PLACE else (depth + 1, parts + 1, False)
+            if keyword in ONE_SCHEMA:
+                schema[keyword] = self._normalise(member, *within)
+            elif keyword in NAMED_SCHEMAS:
+                children = member.members()
+                schema[keyword] = {name: self._normalise(child, *within) for name, child in children.items()}
+                self.places(schema[keyword]).update({name: child.place for name, child in children.items()})
+            elif keyword in BRANCHES or keyword == "prefixItems":
+                schema[keyword] = [self._normalise(child, *within) for child in member]
+            elif keyword in _DATA:
+                schema[keyword] = self._data(member)
+        if RESULT in members:
+            # The reader of actions follows it, and takes it out.
+            self.source.follow(members[RESULT])
+        if "$ref" in members:
+            target = self._target(self.source.follow(members["$ref"]), depth + 1, parts, watched)
+            schema["allOf"] = [*schema.get("allOf", ()), target]
+        if schema.get("nullable") is True and _is_openapi_30(node) and "type" in schema:
+            schema["type"] = [*types_of(schema), "null"]
+            del schema["nullable"]
+        _tidy(schema, watched)
+        return self._flattened(schema)
+
+    def _data(self, node: Node) -> Any:
+        self.source.spend(node)
+        if isinstance(node.value, dict):
+            return {key: self._data(member) for key, member in node.members().items()}
+        if isinstance(node.value, list):
+            return [self._data(item) for item in node]
+        whole = isinstance(node.value, float) and node.value.is_integer() and abs(node.value) < 2**63
+        return int(node.value) if whole else node.value
+
+    def _flattened(self, schema: Schema) -> Schema | bool:
+        """Fold in each list of branches that one schema can stand for."""
+        for keyword in BRANCHES:
+            inner = self._as_one(keyword, schema[keyword]) if keyword in schema else None
+            if inner is None:
+                continue
+            outer = self.joined(schema, {})
+            del outer[keyword]
+            if inner is False:
+                return False
+            assert isinstance(inner, dict)
+            if _can_join(inner, outer):
+                for key in PROSE & inner.keys() & outer.keys():
+                    if inner[key] != outer[key]:
+                        prose = self.source.origins.prose
+                        outer[key] = self.source.digest(f"{prose[outer[key]]} {prose[inner[key]]}")
+                schema = self.joined(inner, outer)
+        return False if schema == {"not": {}} else self.joined(schema, {})
+
+    def _as_one(self, keyword: str, branches: list[Any]) -> Schema | bool | None:
+        if len(branches) == 1:
+            return branches[0]  # type: ignore[no-any-return]
+        # A choice between types, of which at most one says more, is a list of types.
+        if keyword == "allOf" or not all(branch and "type" in branch for branch in branches):
+            return None
+        *bare, main = sorted(branches, key=len)
+        types = [name for branch in branches for name in types_of(branch)]
+        if len({name.replace("integer", "number") for name in types}) < len(types):
+            return None
+        if any(len(branch) > 1 for branch in bare) or not _IN_PLACE.isdisjoint(main) or "$ref" in main:
+            return None
+        if len(main) > 1 and bare != [{"type": "null"}]:
+            return None
+        schema = self.joined(main, {"type": sorted(types)})
+        if "enum" in schema:
+            schema["enum"] = _distinct([*schema["enum"], None])
+        return schema
+
+
+def types_of(schema: Schema) -> list[str]:
+    types = schema.get("type", [])
+    return [types] if isinstance(types, str) else list(types)
+
+
+def _tidy(schema: Schema, watched: bool) -> None:
+    """Choose one spelling wherever JSON Schema has several."""
+    if "const" in schema:
+        value = schema.pop("const")
+        schema["enum"] = [each for each in schema.get("enum", [value]) if canonical(each) == canonical(value)]
+    if schema.get("enum") and "type" not in schema:
+        schema["type"] = [_TYPES.get(type(value), "object") for value in schema["enum"]]
+    if "type" in schema:
+        types = set(types_of(schema))
+        first, *rest = sorted(types - {"integer"} if "number" in types else types)
+        schema["type"] = [first, *rest] if rest else first
+    for keyword in ("enum", "required", "allOf", "anyOf"):
+        if keyword in schema:
+            schema[keyword] = _distinct(schema[keyword])
+    if "oneOf" in schema:
+        schema["oneOf"].sort(key=canonical)
+    for names in schema.get("dependentRequired", {}).values():
+        names.sort()
+    for keyword, value in list(schema.items()):
+        opens = keyword in ("additionalProperties", "items") and value == {} and not watched
+        if opens or (keyword in _SAYS_NOTHING and value == _SAYS_NOTHING[keyword]):
+            del schema[keyword]
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    return [value for _, value in sorted({canonical(value): value for value in values}.items())]
+
+
+def _can_join(inner: Schema, outer: Schema) -> bool:
+    if not _UNEVALUATED.isdisjoint(inner) and not _KNOWN.isdisjoint(outer.keys() - _DATA):
+        return False
+    if any(not family.isdisjoint(inner) and not family.isdisjoint(outer) for family in _FAMILIES):
+        return False
+    shared = (inner.keys() & outer.keys()) - PROSE - {"default"}
+    return all(canonical(inner[key]) == canonical(outer[key]) for key in shared)
+
+
+def _is_openapi_30(node: Node) -> bool:
+    root = node.document.value
+    return isinstance(root, dict) and str(root.get("openapi")).startswith("3.0")
+
+
+@cache
+def _metaschema() -> jsonschema_rs.Validator:
+    # Only `regex` is asserted among formats: real references hold braces, which no URI may.
+    lenient = dict.fromkeys(("uri", "uri-reference"), lambda _: True)
+    reference = {"$ref": "https://json-schema.org/draft/2020-12/schema"}
+    return jsonschema_rs.Draft202012Validator(reference, validate_formats=True, formats=lenient)
+
+
+def _check(node: Node) -> None:
+    try:
+        _metaschema().validate(node.value)
+    except jsonschema_rs.ValidationError as error:
+        path = error.instance_path
+        line = node.document.line_under(node.value, path) if path else node.line
+        keyword = path[-1] if path else node.key
+        raise node.document.error(line, f"not a valid schema at {keyword!r}: {error.message:.200}") from None

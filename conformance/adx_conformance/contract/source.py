@@ -1,0 +1,161 @@
+"""Reading inside a contract's files: values that know their place, references, and prose."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from adx_conformance.contract.model import Notes, Origins, Place
+from adx_conformance.documents import Document
+from adx_conformance.errors import CannotRun
+
+T = TypeVar("T")
+
+PROSE = frozenset({"description", "summary", "title", "$comment"})
+PROSE_PREFIX = "prose:"
+EXAMPLES = frozenset({"example", "examples"})
+
+# Upstream's contract comes to about 10,000 values with its references inlined.
+MAX_INLINED = 300_000
+
+_KINDS: dict[type, str] = {dict: "a mapping", list: "a list", str: "a string", bool: "true or false"}
+
+canonical = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """A value in a document. A key that is absent gives a node whose value is None."""
+
+    document: Document
+    value: Any
+    line: int = 1
+    key: str | int = "the file"
+
+    def __getitem__(self, key: str | int) -> "Node":
+        members = self.value if isinstance(key, int) else self.expect(dict, {})
+        if isinstance(key, str) and key not in members:
+            return Node(self.document, None, self.line, key)
+        return Node(self.document, members[key], self.document.lines[id(members)][key], key)
+
+    def __iter__(self) -> Iterator["Node"]:
+        return (self[index] for index in range(len(self.expect(list, []))))
+
+    def members(self) -> dict[str, "Node"]:
+        return {key: self[key] for key in sorted(self.expect(dict, {}))}
+
+    def expect(self, kind: type[T], default: T | None = None) -> T:
+        value = default if self.value is None else self.value
+        if not isinstance(value, kind):
+            name = f"item {self.key + 1}" if isinstance(self.key, int) else repr(self.key)
+            raise self.error(f"{name} is missing" if value is None else f"{name} must be {_KINDS[kind]}")
+        return value
+
+    def error(self, cause: str) -> CannotRun:
+        return self.document.error(self.line, cause)
+
+    @property
+    def place(self) -> Place:
+        return Place(self.document.name, self.line)
+
+
+class Source:
+    """The files of one contract. A reference resolves among them, and nothing else is ever opened."""
+
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self.by_name = {file_name(document.name): document for document in documents}
+        self.referenced: set[str] = set()
+        self.origins = Origins()
+        self.inlined = 0
+
+    def spend(self, node: Node, count: int = 1) -> None:
+        self.inlined += count
+        if self.inlined > MAX_INLINED:
+            raise node.error(f"more than {MAX_INLINED:,} values, with references inlined")
+
+    def follow(self, reference: Node) -> Node:
+        text = reference.expect(str)
+        file, _, pointer = text.partition("#")
+        document = self.by_name.get(unquote(file).removeprefix("./")) if file else reference.document
+        if document is None:
+            raise reference.error(f"the reference {text!r} leads outside the contract's files")
+        self.referenced.add(document.name)
+        node = Node(document, document.value)
+        first, *parts = unquote(pointer).split("/")
+        for part in parts:
+            if isinstance(node.value, list):
+                node = next((item for item in node if str(item.key) == part), Node(document, None))
+            elif isinstance(node.value, dict):
+                node = node[part.replace("~1", "/").replace("~0", "~")]
+            else:
+                node = Node(document, None)
+        if first or node.value is None:
+            raise reference.error(f"the reference {text!r} leads nowhere")
+        return node
+
+    def resolve(self, node: Node) -> "Members":
+        """The members of an OpenAPI object. Those beside a `$ref` win over those behind it."""
+        members: dict[str, Node] = {}
+        seen = set()
+        while True:
+            self.spend(node, 1 + len(node.expect(dict)))
+            members = node.members() | members
+            if (reference := members.pop("$ref", None)) is None:
+                return Members(node, members)
+            if id(node.value) in seen:
+                raise reference.error("this reference leads back to itself")
+            seen.add(id(node.value))
+            node = self.follow(reference)
+
+    def digest(self, text: str) -> str:
+        """Stand in for prose. Wrapping and indentation do not count."""
+        text = " ".join(text.split())
+        digest = PROSE_PREFIX + hashlib.sha256(text.encode()).hexdigest()[:12]
+        self.origins.prose[digest] = text
+        return digest
+
+    def notes(self, members: "Members", known: Collection[str] = ()) -> Notes:
+        """Keep what the model has no field for, and record where each member is."""
+        notes: Notes = {}
+        places = self.origins.places(notes)
+        places[None] = members.node.place
+        for key, node in sorted(members.items()):
+            name = self._wordless(key)
+            places[name] = node.place
+            if key in known or key in EXAMPLES:
+                continue
+            if key not in PROSE:
+                notes[name] = self.scrubbed(node)
+            elif node.value not in (None, ""):
+                notes[name] = self.digest(str(node.value))
+        return notes
+
+    def scrubbed(self, node: Node) -> Any:
+        """A value of unknown meaning, with a digest for anything in it that could be a sentence."""
+        self.spend(node)
+        if isinstance(node.value, dict):
+            return self.notes(Members(node, node.members()))
+        if isinstance(node.value, list):
+            return [self.scrubbed(item) for item in node]
+        return self._wordless(node.value) if isinstance(node.value, str) else node.value
+
+    def _wordless(self, text: str) -> str:
+        return self.digest(text) if len(text.split(maxsplit=1)) > 1 else text
+
+
+class Members(dict[str, Node]):
+    """The members of a mapping, which may come from both sides of a reference."""
+
+    def __init__(self, node: Node, members: dict[str, Node]) -> None:
+        super().__init__(members)
+        self.node = node
+
+    def __missing__(self, key: str) -> Node:
+        return Node(self.node.document, None, self.node.line, key)
+
+
+def file_name(path_or_url: str) -> str:
+    return PurePosixPath(urlsplit(path_or_url).path if "://" in path_or_url else path_or_url).name

@@ -1,0 +1,208 @@
+"""The one reader of the YAML and JSON that users write. It keeps line numbers and bounds its work."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from adx_conformance.errors import CannotRun
+
+T = TypeVar("T")
+
+# Upstream's largest file has 62 kB, 3,500 values and 16 levels.
+MAX_BYTES = 8 * 1024 * 1024
+MAX_VALUES = 300_000
+MAX_DEPTH = 100
+
+# Plain scalars follow YAML 1.2, as OpenAPI asks: `no`, `on` and dates are strings, and `1e3` is a number.
+_WORDS = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_NUMBER = re.compile(
+    r"(?P<decimal>[-+]?[0-9]+)|(?P<prefixed>0x[0-9a-fA-F]+|0o[0-7]+)"
+    r"|[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
+)
+_YAML_TAG = "tag:yaml.org,2002:"
+_JSON_TAGS = {_YAML_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq")}
+_ESCAPED_PAIR = re.compile(rb"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
+
+
+@dataclass
+class Document:
+    """A parsed file. Every key is a string, so `200:` and `"200":` are the same."""
+
+    name: str
+    value: Any = None
+    # By the id of each mapping and list: the line of each key or index, and under None its own.
+    lines: dict[int, dict[str | int | None, int]] = field(default_factory=dict, repr=False)
+
+    def line(self, pointer_parts: Iterable[str | int]) -> int:
+        """The line of the value at a pointer, or of its nearest ancestor that exists."""
+        return self.line_under(self.value, pointer_parts)
+
+    def line_under(self, node: Any, pointer_parts: Iterable[str | int]) -> int:
+        """Like `line`, starting from a mapping or list of this document."""
+        line = self.lines.get(id(node), {}).get(None, 1)
+        for part in pointer_parts:
+            key = int(part) if isinstance(node, list) and str(part).isdecimal() else str(part)
+            if not isinstance(node, dict | list) or key not in self.lines[id(node)]:
+                break
+            line, node = self.lines[id(node)][key], node[key]  # type: ignore[index]
+        return line
+
+    def error(self, line: int, cause: str) -> CannotRun:
+        return CannotRun(f"{self.name}:{line}: {cause}")
+
+    def convert(self, type: type[T]) -> T:  # noqa: A002
+        """The value as msgspec structs."""
+        try:
+            return msgspec.convert(self.value, type)
+        except msgspec.ValidationError as error:
+            cause, _, path = str(error).partition(" - at `$")
+            parts = re.findall(r"[^.\[\]`]+", path) + re.findall(r"unknown field `(.*)`", cause)
+            raise self.error(self.line(parts), str(error)) from None
+
+
+def read(path: Path) -> Document:
+    return parse(read_bytes(path), str(path))
+
+
+def decode(path: Path, type: type[T]) -> T:  # noqa: A002
+    """Read a file into msgspec structs."""
+    return read(path).convert(type)
+
+
+def read_bytes(path: Path) -> bytes:
+    """Read just enough of a file for `parse` to accept or refuse it."""
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise CannotRun(f"{path}: {error.strerror}") from None
+
+
+def parse(data: bytes, name: str) -> Document:
+    if len(data) > MAX_BYTES:
+        raise CannotRun(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB")
+    if data.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"[")):
+        # JSON is YAML, except for how it escapes characters beyond U+FFFF.
+        data = _ESCAPED_PAIR.sub(_unescape_pair, data)
+    document = Document(name)
+    try:
+        _Builder(document, yaml.parse(data, yaml.CSafeLoader)).build()
+    except yaml.MarkedYAMLError as error:
+        cause = str(error.problem)
+        if error.context and error.context_mark:
+            cause += f" ({error.context} that starts on line {error.context_mark.line + 1})"
+        raise document.error(error.problem_mark.line + 1 if error.problem_mark else 1, cause) from None
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        raise document.error(line, f"{error.reason}; save the file as UTF-8 text") from None
+    return document
+
+
+def _unescape_pair(match: re.Match[bytes]) -> bytes:
+    return msgspec.json.decode(b'"%s"' % match[1], type=str).encode() if match[1] else match[0]
+
+
+class _Builder:
+    """Builds values from libyaml's events, because its own composer has no bound on depth or on aliases."""
+
+    def __init__(self, document: Document, events: Iterator[Any]) -> None:
+        self.document = document
+        self.events = events
+        self.count = 0
+        self.deepest = 0
+        # Each anchor's value, with how many values and levels it stands for.
+        self.anchors: dict[str, tuple[Any, int, int]] = {}
+
+    def build(self) -> None:
+        starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
+        if next(starts, None):
+            self.document.value = self.value(next(self.events), 0)
+        for start in starts:
+            if self.value(next(self.events), 0) is not None:
+                raise self.error(start, "a second YAML document starts here; a file holds one")
+
+    def error(self, event: Any, cause: str) -> CannotRun:
+        return self.document.error(event.start_mark.line + 1, cause)
+
+    def spend(self, event: Any, count: int, depth: int) -> None:
+        self.count += count
+        self.deepest = max(self.deepest, depth)
+        if self.count > MAX_VALUES:
+            raise self.error(event, f"more than {MAX_VALUES:,} values, with aliases expanded")
+        if depth > MAX_DEPTH:
+            raise self.error(event, f"nested more than {MAX_DEPTH} levels deep")
+
+    def value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise self.error(event, f"the alias *{event.anchor} has no finished anchor before it")
+            value, count, height = self.anchors[event.anchor]
+            self.spend(event, count, depth + height)
+            return value
+        if event.tag and event.tag not in _JSON_TAGS:
+            raise self.error(event, f"the tag {event.tag!r} is not supported")
+        count, deepest, self.deepest = self.count, self.deepest, depth
+        self.spend(event, 1, depth)
+        if isinstance(event, yaml.ScalarEvent):
+            value = self.scalar(event)
+        elif isinstance(event, yaml.MappingStartEvent):
+            value = self.mapping(event, depth + 1)
+        else:
+            value = self.sequence(event, depth + 1)
+        if event.anchor:
+            self.anchors[event.anchor] = value, self.count - count, self.deepest - depth
+        self.deepest = max(self.deepest, deepest)
+        return value
+
+    def scalar(self, event: Any) -> Any:
+        text = event.value
+        if event.tag == _YAML_TAG + "str" or (event.style and not event.tag):
+            return text
+        if not (number := _NUMBER.fullmatch(text)):
+            return _WORDS.get(text, text)
+        if len(text) > 300 or not (number.lastgroup or math.isfinite(float(text))):
+            raise self.error(event, "this number is too large")
+        return int(text, 10 if number["decimal"] else 0) if number.lastgroup else float(text)
+
+    def sequence(self, start: Any, depth: int) -> list[Any]:
+        items: list[Any] = []
+        lines = self.document.lines[id(items)] = {None: start.start_mark.line + 1}
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            lines[len(items)] = event.start_mark.line + 1
+            items.append(self.value(event, depth))
+        return items
+
+    def mapping(self, start: Any, depth: int) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        lines = self.document.lines[id(members)] = {None: start.start_mark.line + 1}
+        bases: list[Any] = []
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+            key = self.value(event, depth)
+            if isinstance(event, yaml.ScalarEvent):
+                key = event.value
+            if not isinstance(key, str):
+                raise self.error(event, "a key must be a string")
+            if key in members:
+                raise self.error(event, f"duplicate key {key!r}, first on line {lines[key]}")
+            value = self.value(next(self.events), depth)
+            if key == "<<" and not getattr(event, "style", None):
+                merged = value if isinstance(value, list) else [value]
+                if not all(isinstance(base, dict) for base in merged):
+                    raise self.error(event, "`<<` takes a mapping or a list of mappings")
+                bases += merged
+            else:
+                members[key], lines[key] = value, event.start_mark.line + 1
+        for base in bases:
+            for key in [key for key in base if key not in members]:
+                members[key], lines[key] = base[key], self.document.lines[id(base)][key]
+        return members
