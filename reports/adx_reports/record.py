@@ -1,14 +1,20 @@
 """The run record: everything that one run of the gate found, and all that reports are made from."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 FORMAT = 1
 
 TargetName = Literal["py", "execd"]
 EntryKind = Literal["known", "design", "execd", "shim"]
 Impact = Literal["breaking", "implementer", "wording"]
+Verdict = Literal["pass", "fail", "error"]
+Count = Annotated[int, Meta(ge=0)]
+# The upper bound keeps infinity out.
+Duration = Annotated[float, Meta(ge=0, le=1e12)]
+
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "error": 2}
 
 
 class ContractInfo(Struct, frozen=True, kw_only=True):
@@ -50,7 +56,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     pointer: str
     expected: str
     got: str
-    count: int
+    count: Count
     # The allowlist entry that covers it. None makes it a new finding.
     entry: str | None
     request: Request
@@ -58,6 +64,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     curl: str
     # The file that `adx-conformance replay` takes, for a new finding.
     saved: str | None = None
+    # The scenario that showed it, if one did. A later run that skips the scenario has not fixed it.
+    scenario: str | None = None
 
 
 class Entry(Struct, frozen=True, kw_only=True):
@@ -74,12 +82,12 @@ class Entry(Struct, frozen=True, kw_only=True):
 class Coverage(Struct, kw_only=True):
     """The exchanges of one operation with one target."""
 
-    valid: int = 0
-    invalid: int = 0
-    succeeded: int = 0
-    compared: int = 0
-    median_ms: float | None = None
-    p95_ms: float | None = None
+    valid: Count = 0
+    invalid: Count = 0
+    succeeded: Count = 0
+    compared: Count = 0
+    median_ms: Duration | None = None
+    p95_ms: Duration | None = None
 
 
 class Operation(Struct, frozen=True, kw_only=True):
@@ -116,11 +124,11 @@ class Change(Struct, frozen=True, kw_only=True):
 class RunRecord(Struct, frozen=True, kw_only=True):
     format: int
     # `error` means that the run could not finish; `problems` says why.
-    verdict: Literal["pass", "fail", "error"]
+    verdict: Verdict
     problems: list[str]
     tool_version: str
     started: str
-    seconds: float
+    seconds: Duration
     command: str
     seed: int
     profile: str

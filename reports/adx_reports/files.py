@@ -1,0 +1,65 @@
+"""Write the four report files, and read a run record back."""
+
+import json
+import os
+from pathlib import Path
+
+import msgspec
+
+from adx_reports import junit, markdown, page
+from adx_reports.outline import Outline
+from adx_reports.record import FORMAT, RunRecord
+from adx_reports.since import progress
+
+# A real record is about 1 MB, and one with ten thousand findings about 60 MB.
+MOST_BYTES = 256 * 2**20
+
+
+class BadRecord(ValueError):
+    """A file is not a whole run record that this version can read. The message names the cause."""
+
+
+def write_all(record: RunRecord, out: Path, since: RunRecord | None = None) -> None:
+    outline = Outline(record)
+    changes = progress(outline, since) if since else None
+    out.mkdir(parents=True, exist_ok=True)
+    # The standard library's JSON, because msgspec's refuses the lone surrogates that fuzzed text can hold.
+    _write(out / "report.json", json.dumps(msgspec.to_builtins(record), indent=1) + "\n")
+    _write(out / "report.html", page.render(outline, changes))
+    _write(out / "report.md", markdown.render(outline, changes))
+    _write(out / "junit.xml", junit.render(outline))
+
+
+def _write(path: Path, text: str) -> None:
+    """Replace the file whole or not at all: it may be the only copy of the record being rendered."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(text.encode())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: Path) -> RunRecord:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise BadRecord(f"{path}: {error.strerror}") from error
+    if len(data) > MOST_BYTES:
+        raise BadRecord(f"{path}: a run record may hold at most {MOST_BYTES >> 20} MiB")
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise BadRecord(
+            f"{path}: truncated, or not JSON ({error}); give a run's whole report.json"
+        ) from error
+    version = document.get("format") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise BadRecord(f"{path}: format {version} is newer than format {FORMAT}; upgrade adx-conformance")
+    if version != FORMAT or "verdict" not in document:
+        raise BadRecord(f"{path}: not a run record; give the report.json that `adx-conformance run` wrote")
+    try:
+        return msgspec.convert(document, RunRecord)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise BadRecord(f"{path}: a damaged run record: {error}") from error
