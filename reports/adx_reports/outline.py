@@ -32,9 +32,9 @@ class Outcome(Enum):
     KNOWN = "known", "A known divergence."
     DESIGN = "by design", "A deliberate choice of the shim."
     EXECD = "execd's fault", "A fault of execd, which the shim does not copy."
-    AGREES = "agrees", "The answers of both targets were compared, and nothing differed."
+    AGREES = "agrees", "Both targets were compared, and nothing differed."
     CLEAN = "no finding", "Compared, and every difference is on the other side."
-    UNCOMPARED = "not compared", "Checked on its own, with no answer of the other target to compare."
+    UNCOMPARED = "not compared", "Checked on its own: the other target gave nothing to compare."
     NOT_IMPLEMENTED = "not implemented", "Outside the profile, so never sent."
     SKIPPED = "skipped", "Not sent to this target in this run."
 
@@ -113,7 +113,7 @@ class Outline:
 
     @property
     def because(self) -> str:
-        """The reasons for the verdict, in one sentence."""
+        """The reasons for the verdict."""
         causes: dict[tuple[str, str], Sized] = {
             ("new finding", ""): self.new,
             ("stale allowlist entry", "stale allowlist entries"): self.stale,
@@ -124,10 +124,11 @@ class Outline:
         parts = [counted(len(items), *nouns) for nouns, items in causes.items() if items]
         if self.record.verdict == "pass" and not self.new:
             parts.insert(0, "No new findings")
+        sentences = [", ".join(parts) + "."] if parts else []
         if self.known:
             observed = sum(entry.state == "observed" for entry in self.known)
-            parts.append(f"{observed} of {counted(len(self.known), 'known divergence')} observed")
-        return ", ".join(parts) + "." if parts else ""
+            sentences.append(f"{observed} of {counted(len(self.known), 'known divergence')} observed.")
+        return " ".join(sentences)
 
     @property
     def tally(self) -> dict[Outcome, int]:
@@ -146,7 +147,9 @@ class Outline:
             "exchanges judged": f"{sent:,}",
             "compared": f"{sum(map(compared, record.operations)):,}",
             "allowlist entries observed": f"{observed:,} of {len(record.entries):,}",
-            "scenarios skipped": f"{len(record.skipped):,}",
+            "scenario skipped"
+            if len(record.skipped) == 1
+            else "scenarios skipped": f"{len(record.skipped):,}",
         }
 
     @property

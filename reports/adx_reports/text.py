@@ -14,6 +14,11 @@ def plain(text: str) -> str:
     return text if text.isprintable() else _BEYOND_PRINTABLE_ASCII.sub(_visible, text)
 
 
+def plain_lines(text: str) -> str:
+    """Like `plain`, for a block in which a line break does no harm."""
+    return text if text.replace("\n", "").isprintable() else "\n".join(map(plain, text.split("\n")))
+
+
 def _visible(match: re.Match[str]) -> str:
     character = match[0]
     return character if character.isprintable() else character.encode("unicode_escape").decode()

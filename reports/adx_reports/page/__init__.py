@@ -55,17 +55,11 @@ def _harmless(value: object) -> object:
 
 
 def _body(body: str, pointer: str = "") -> Markup:
-    """Indent a body that is JSON, and mark the lines of the field that the finding points at."""
+    """Indent a body that is JSON, and mark the field that the finding points at."""
     try:
         indented = msgspec.json.format(body, indent=2)
     except (ValueError, RecursionError):
         indented = body
-    lines = (indented if len(indented) <= _MOST_GROWTH * len(body) else body).split("\n")
-    field = f'"{pointer.rpartition("/")[2]}":'
-    escaped = escape("\n".join(map(text.plain, lines)))
-    return Markup(
-        "\n".join(
-            f"<mark>{shown}</mark>" if line.lstrip().startswith(field) else shown
-            for line, shown in zip(lines, str(escaped).split("\n"), strict=True)
-        )
-    )
+    shown = text.plain_lines(indented if len(indented) <= _MOST_GROWTH * len(body) else body)
+    field = escape(f'"{pointer.rpartition("/")[2]}":')
+    return escape(shown).replace(field, Markup("<mark>{}</mark>").format(field))

@@ -1,0 +1,103 @@
+import json
+
+import jsonschema_rs
+import pytest
+from click.testing import CliRunner
+
+from adx_conformance.commands.report import report
+from adx_conformance.errors import CannotRun
+from adx_reports import files, schema
+from sample_runs import failing, filled_with, passing
+
+NAMES = ["junit.xml", "report.html", "report.json", "report.md"]
+
+
+def save(record, folder):
+    files.write_all(record, folder)
+    return folder / "report.json"
+
+
+@pytest.mark.parametrize("record", [passing(), failing(), filled_with("é\x00\ud800\u202e")])
+def test_a_record_reads_back_unchanged(record, tmp_path):
+    assert files.read(save(record, tmp_path)) == record
+    assert sorted(path.name for path in tmp_path.iterdir()) == NAMES
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_record_as_windows_saves_it(encoding, tmp_path):
+    path = save(failing(), tmp_path)
+    path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
+    assert files.read(path) == failing()
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda text: text[: len(text) // 2], "truncated"),
+        (lambda text: text.rstrip()[:-1], "truncated"),
+        (lambda text: "", "truncated"),
+        (lambda text: "<!doctype html>", "not JSON"),
+        (lambda text: "[" * 100_000, "not JSON"),
+        (lambda text: "[]", "not a run record"),
+        (lambda text: '{"format": 1, "changes": []}', "not a run record"),
+        (lambda text: '{"format": 2}', "format 2 is newer"),
+        (lambda text: text.replace('"findings"', '"other"'), "missing required field `findings`"),
+        (lambda text: text.replace('"count": 2', '"count": -2'), r">= 0 - at `\$.findings\[0\].count`"),
+        (lambda text: text.replace("41.5", "Infinity"), r"\$.seconds"),
+        (lambda text: text.replace("41.5", "NaN"), r"\$.seconds"),
+        (lambda text: text.replace('"pass"', r'"\ud800"'), "damaged"),
+    ],
+)
+def test_a_bad_record_is_refused_with_its_cause(damage, cause, tmp_path):
+    path = save(passing(), tmp_path)
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(files.BadRecord, match=f"report.json: .*{cause}"):
+        files.read(path)
+
+
+def test_an_oversized_file_is_refused(tmp_path):
+    path = tmp_path / "huge.json"
+    with path.open("wb") as file:
+        file.truncate(files.MOST_BYTES + 1)
+    with pytest.raises(files.BadRecord, match="at most 256 MiB"):
+        files.read(path)
+
+
+def test_the_published_schema_is_current():
+    assert schema.PATH.read_text() == schema.generate(), "run `python -m adx_reports.schema`"
+
+
+def test_the_published_schema_judges_records(tmp_path):
+    validator = jsonschema_rs.validator_for(json.loads(schema.PATH.read_text()))
+    document = json.loads(save(failing(), tmp_path).read_text())
+    validator.validate(document)
+    assert not validator.is_valid(document | {"format": 2})
+    assert not validator.is_valid(document | {"verdict": "fine"})
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(report, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.mark.parametrize(("verdict", "code"), [("pass", 0), ("fail", 1), ("error", 2)])
+def test_the_command_exits_by_the_verdict_and_renders_the_same_files(verdict, code, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    assert invoke(save(passing(verdict=verdict), first), "--out", second).exit_code == code
+    for name in NAMES:
+        assert (second / name).read_bytes() == (first / name).read_bytes()
+
+
+def test_since_leads_the_summary_and_the_files(tmp_path):
+    new, old = save(passing(), tmp_path), save(failing(targets=passing().targets), tmp_path / "old")
+    output = invoke(new, "--since", old, "--out", tmp_path).output
+    for text in (output, *((tmp_path / name).read_text("utf-8") for name in ("report.md", "report.html"))):
+        assert text.index("1 fixed, 0 new, 6 remaining") < text.index("Known divergences")
+    assert files.read(new) == passing()
+
+
+def test_the_command_names_what_it_cannot_read_or_write(tmp_path):
+    path = save(passing(), tmp_path)
+    with pytest.raises(CannotRun, match=r"absent\.json: No such file"):
+        invoke(path, "--since", tmp_path / "absent.json")
+    with pytest.raises(CannotRun, match="cannot write the reports"):
+        invoke(path, "--out", path)
