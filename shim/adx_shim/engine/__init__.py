@@ -1,0 +1,1 @@
+"""Runs environments on yr. Nothing outside this package imports it."""

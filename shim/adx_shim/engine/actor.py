@@ -1,0 +1,103 @@
+"""The yr actor of one environment: it starts the guest and carries bytes to and from it.
+
+yr copies this class by value to a node that does not have our package. So it may use the standard
+library and its arguments, and nothing else from this module.
+"""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+
+import yr
+
+
+@yr.instance
+class GuestActor:
+    """Methods return something other than None, which is how yr reports a timeout."""
+
+    def start(self, wrapper: list[str], python: str | None, bundle: bytes, greeting: bytes) -> bool:
+        """Run the zipped guest package `bundle`, and send it `greeting` first."""
+        self._launch = (wrapper, python, bundle, greeting)
+        self._turn = 0
+        self._turn_changed = threading.Condition()
+        self._socket, theirs = socket.socketpair()
+        with theirs, open(os.memfd_create("guest"), "wb") as archive:
+            archive.write(bundle)
+            archive.flush()
+            boot = f"import sys; sys.path.append('/proc/self/fd/{archive.fileno()}'); import guest.main as m"
+            self._process = subprocess.Popen(
+                [*wrapper, python or sys.executable, "-I", "-S", "-B", "-Xutf8", "-c", f"{boot}; m.main()"],
+                stdin=theirs,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                pass_fds=[archive.fileno()],
+                env={name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ},
+                start_new_session=True,
+            )
+        with contextlib.suppress(ConnectionError):  # stop() tells why it left.
+            self._socket.sendall(greeting)
+        return True
+
+    def restart(self) -> bool:
+        """Replace the guest, whose last caller may have left it in the middle of a frame."""
+        self.stop(0)
+        return self.start(*self._launch)
+
+    def exchange(self, turn: int, data: bytes, listen: int) -> bytes:
+        """Write `data`, then wait for up to `listen` bytes from the guest if that is not 0.
+
+        Calls run on several threads, so `turn` numbers those that write.
+        """
+        received = b""
+        if data:
+            with self._turn_changed:
+                while turn > self._turn:
+                    self._turn_changed.wait()
+                try:
+                    received = self._write(memoryview(data), listen)
+                finally:
+                    self._turn += 1
+                    self._turn_changed.notify_all()
+        return received or (self._read(listen) if listen else b"")
+
+    def stop(self, patience: float) -> str:
+        """End the guest and all its processes. Return what it or its wrapper complained of."""
+        if not hasattr(self, "_process") or self._socket.fileno() < 0:
+            return ""
+        self._socket.shutdown(socket.SHUT_RDWR)
+        try:
+            complaint = self._process.communicate(timeout=patience)[1]
+        except subprocess.TimeoutExpired:
+            # The launcher (bubblewrap or the guest's keeper) clears up once its children are dead.
+            for pid in filter(str.isdigit, os.listdir("/proc")):
+                with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
+                    if b"\nPPid:\t%d\n" % self._process.pid in status.read():
+                        os.kill(int(pid), signal.SIGKILL)
+            self._process.send_signal(signal.SIGCONT)
+            complaint = self._process.communicate()[1]
+        self._socket.close()
+        return complaint.decode(errors="replace").strip()
+
+    def _write(self, data: memoryview, listen: int) -> bytes:
+        # The guest may be blocked writing to us, so a listener reads while it cannot write.
+        received = []
+        while True:
+            try:
+                data = data[self._socket.send(data, socket.MSG_DONTWAIT) :]
+            except BlockingIOError:
+                poller = select.poll()
+                poller.register(self._socket, select.POLLOUT | (select.POLLIN if listen else 0))
+                if poller.poll()[0][1] & select.POLLIN:
+                    received.append(self._read(listen))
+            if not data:
+                return b"".join(received)
+
+    def _read(self, size: int) -> bytes:
+        if data := self._socket.recv(size):
+            return data
+        raise EOFError("the guest closed its channel")

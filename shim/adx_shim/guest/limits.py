@@ -1,0 +1,41 @@
+"""Every bound that the guest enforces."""
+
+MIB = 2**20
+
+# One file.read. As hex it equals the largest request body; larger files go through download.
+MAX_READ_BYTES = 256 * MIB
+# How long a read or write may wait on a FIFO or device that makes no progress.
+STALL_SECONDS = 10.0
+# File work up to this size takes less time than handing it to another thread.
+QUICK_BYTES = 256 * 2**10
+
+# Each output stream of process.exec; past it the command is killed. execd was seen to pass 20 MB.
+MAX_EXEC_OUTPUT_BYTES = 64 * MIB
+# Each output stream of a background command, as in execd; the rest is counted and dropped.
+MAX_COMMAND_OUTPUT_BYTES = 4 * MIB
+# How long a finished background command waits for children that still hold its output.
+LATE_OUTPUT_SECONDS = 2.0
+# Background command records. Finished ones leave oldest first when any of the three is passed.
+MAX_COMMANDS = 4096
+MAX_RETAINED_OUTPUT_BYTES = 256 * MIB
+COMMAND_TTL_SECONDS = 3600.0
+# Ids that are remembered as expired, so that a late retry does not run a command again.
+MAX_EXPIRED_IDS = 65_536
+
+# Output kept for one shell.run.
+MAX_SHELL_OUTPUT_BYTES = 16 * MIB
+# Each shell holds a terminal, of which the whole machine has 4,096 by default.
+MAX_SHELLS = 256
+# The official client polls a shell without pause.
+SHELL_POLL_SECONDS = 0.05
+# How long to wait for a shell's prompt before typing anyway.
+PROMPT_SECONDS = 2.0
+
+# A search's encoded entries. execd refuses 1,500 names of 235 bytes and passes 9,000 short ones,
+# which both fit a budget that counts only names and paths.
+MAX_SEARCH_TEXT_BYTES = 512 * 2**10
+
+# Three descriptors for each running command; the usual soft limit of 1,024 is too few.
+OPEN_FILES = 16_384
+# Threads kept for the next slow call.
+MAX_IDLE_THREADS = 16

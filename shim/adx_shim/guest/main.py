@@ -1,0 +1,61 @@
+"""The guest's start: give up privileges, take charge of orphans, and serve until the channel closes."""
+
+import contextlib
+import marshal
+import os
+import resource
+import signal
+import sys
+import time
+
+from . import lifecycle, limits
+from .server import Server
+
+# Linux's __WNOTHREAD. Orphans fall to the main thread, while commands belong to the thread that
+# started them, so this reaps the first kind without taking the exit status of the second.
+_OWN_THREAD_ONLY = 0x20000000
+
+
+def main() -> None:
+    server = Server(os.dup(0))
+    settings = marshal.loads(server.next_frame()[2])
+    if (user := settings["drop_to"]) is not None:
+        if os.getgroups():
+            os.setgroups([])
+        os.setgid(user)
+        os.setuid(user)
+    _prepare(settings["cwd"], settings["env"])
+    if os.getpid() != 1:
+        lifecycle.fork_keeper()
+    server.hand_over()
+    while True:
+        try:
+            os.waitpid(-1, _OWN_THREAD_ONLY)
+        except ChildProcessError:
+            time.sleep(1)
+
+
+def _prepare(cwd: str, env: dict[str, str]) -> None:
+    os.umask(0o022)
+    try:
+        os.makedirs(cwd, exist_ok=True)
+        os.chdir(cwd)
+    except (OSError, ValueError) as error:
+        sys.exit(f"cannot use {cwd!r} as the working directory: {error}")
+    lifecycle.variables.update(
+        (name, value) for name, value in env.items() if not name.startswith(lifecycle.RESERVED_PREFIX)
+    )
+    os.environ["PATH"] = env.get("PATH", os.defpath)  # Where posix_spawnp looks.
+
+    # Commands must inherit none of the channel, the bundle and the service's ignored signals.
+    null = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null, 0)
+    os.dup2(null, 2)
+    os.close(null)
+    os.set_inheritable(int(os.path.basename(sys.path[-1])), False)
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, limits.OPEN_FILES)), hard))
