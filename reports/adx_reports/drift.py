@@ -43,7 +43,7 @@ def consequences(changes: Sequence[Change]) -> str:
     entries = sorted({entry for change in changes for entry in change.entries})
     return (
         f"Changes to operations that the shim declares: {declared:,}. "
-        f"Allowlist entries affected: {some(entries, 8) or 'none'}."
+        f"Allowlist entries affected: {some(entries, 20) or 'none'}."
     )
 
 
@@ -62,7 +62,7 @@ def transition(change: Change) -> str:
 def reach(change: Change) -> str:
     notes = ["in the shim"] if change.declared else []
     if change.entries:
-        notes.append(f"affects {some(change.entries)}")
+        notes.append(f"affects {some(change.entries, 2)}")
     return "; ".join(notes)
 
 
@@ -79,10 +79,8 @@ def text_lines(changes: Sequence[Change]) -> Iterator[str]:
         yield f"{TITLES[impact]} ({len(group):,})"
         for change in group:
             what = ": ".join(filter(None, [some(change.operations), change.subject]))
-            where = "; ".join(filter(None, [place(change), reach(change)]))
-            yield f"  [{change.rule}] {what}" + (f"  ({where})" if where else "")
-            if values := transition(change):
-                yield f"    | {values}"
+            yield f"  [{change.rule}] {what}  {transition(change)}".rstrip()
+            yield "      at " + "; ".join(filter(None, [place(change) or "no known line", reach(change)]))
 
 
 def as_markdown(changes: Sequence[Change]) -> str:

@@ -7,7 +7,7 @@ from adx_reports.gfm import code, commands, folded, prose, table, within
 from adx_reports.outline import KINDS, SIDES, Outcome, Outline, compared, label, provenance, replay_command
 from adx_reports.record import Entry
 from adx_reports.since import Progress
-from adx_reports.text import some
+from adx_reports.text import some, spans
 
 # GitHub drops a step summary above 1 MiB. There are at most 14 parts, and drift has its own 240 kB.
 _BYTES_PER_PART = 50_000
@@ -77,7 +77,8 @@ def _entries(outline: Outline, entries: list[Entry]) -> Iterator[str]:
             code(entry.name),
             f"{outline.labels[entry.target]}, {KINDS[entry.kind].label}",
             "**stale**" if entry.state == "stale" else entry.state,
-            prose(entry.reason.strip()) + (f" ({code(entry.note)})" if entry.note else ""),
+            "".join(code(piece) if is_code else prose(piece) for piece, is_code in spans(entry.reason))
+            + (f" ({code(entry.note)})" if entry.note else ""),
             code(some(list(dict.fromkeys(finding.operation for finding in outline.by_entry[entry.name])))),
         ]
         for entry in entries

@@ -68,7 +68,7 @@ class Row(Struct, frozen=True):
 class Outline:
     def __init__(self, record: RunRecord) -> None:
         self.record = record
-        self.targets = {target.name: target for target in record.targets}
+        self.live = [target.name for target in record.targets if target.mode == "live"]
         self.labels = {side: side for side in SIDES} | {t.name: label(t) for t in record.targets}
         self.entries = {entry.name: entry for entry in record.entries}
         self.known = [entry for entry in record.entries if entry.kind == "known"]

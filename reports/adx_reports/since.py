@@ -57,7 +57,7 @@ class _Scope:
         self.operations = {operation.id: operation for operation in now.record.operations}
         self.earlier = {operation.id: operation for operation in before.record.operations}
         self.skipped = {(skip.target, skip.scenario) for skip in now.record.skipped}
-        self.no_longer_live = _live(before) - _live(now)
+        self.no_longer_live = set(before.live) - set(now.live)
         self.as_wide = _exercised(before) <= _exercised(now)
 
     def would_show(self, finding: Finding) -> bool:
@@ -75,16 +75,10 @@ class _Scope:
         earlier, operation = self.earlier.get(finding.operation), self.operations.get(finding.operation)
         if earlier is None:
             return self.as_wide
-        return bool(
-            operation
-            and operation.state == "exercised"
-            and exchanges(operation.coverage.get(finding.target, Coverage()))
-            and (compared(operation) or len(finding.answers) < 2)
-        )
-
-
-def _live(outline: Outline) -> set[str]:
-    return {name for name, target in outline.targets.items() if target.mode == "live"}
+        if operation is None or operation.state != "exercised":
+            return False
+        sent = exchanges(operation.coverage.get(finding.target, Coverage()))
+        return bool(compared(operation) or (sent and len(finding.answers) < 2))
 
 
 def _exercised(outline: Outline) -> set[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 _BEYOND_PRINTABLE_ASCII = re.compile(r"[^ -~]")
+_CODE_SPAN = re.compile(r"(?<!`)`([^`]+)`(?!`)")
 
 
 def plain(text: str) -> str:
@@ -22,6 +23,11 @@ def plain_lines(text: str) -> str:
 def _visible(match: re.Match[str]) -> str:
     character = match[0]
     return character if character.isprintable() else character.encode("unicode_escape").decode()
+
+
+def spans(reason: str) -> list[tuple[str, bool]]:
+    """Split an allowlist reason at its backticks. Each piece comes with whether it is code."""
+    return [(piece, index % 2 == 1) for index, piece in enumerate(_CODE_SPAN.split(reason.strip()))]
 
 
 def cut(text: str, limit: int) -> str:

@@ -138,7 +138,7 @@ def filled_with(text):
         contract=ContractInfo(source=text, commit=text, digest=text),
         targets=[replace(target, version=text, detail=text) for target in (PY, LIVE)],
         operations=[replace(operation(text, "not-exercised"), note=text)],
-        entries=[replace(entry(text, state="stale"), note=text)],
+        entries=[replace(entry(text, state="stale"), note=text, reason=text.replace("`", ""))],
         findings=[finding(text, name, request=request, answers=answers, **said) for name in (None, text)],
         skipped=[Skipped(scenario=text, target="py", reason=text)],
         drift=[change(operations=[text], entries=[text], **where)],

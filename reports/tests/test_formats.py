@@ -93,6 +93,15 @@ def test_a_markdown_cell_shows_exactly_its_text(text):
         assert cell.text.strip().removeprefix("h").strip() == plain(text).strip()
 
 
+@given(foreign_text)
+def test_backticks_in_a_reason_make_code_and_nothing_else(text):
+    outline = Outline(passing(entries=[replace(entry("e"), reason=f"Has `<x>` set. {text}")], findings=[]))
+    html = GFM.render(markdown.render(outline, None))
+    cell = html[html.index("Has ") :].partition("</td>")[0]
+    assert cell.startswith("Has <code>&lt;x&gt;</code> set.")
+    assert {tag for tag, _ in Parsed(cell).tags} == {"code"}
+
+
 def test_markdown_prose_makes_no_links():
     assert gfm.prose("see https://a.example or www.b.example") == r"see https\://a.example or www\.b.example"
 

@@ -91,6 +91,12 @@ def test_what_was_not_looked_at_again_is_not_fixed(narrower):
     assert counts(replace(clean, **narrower), old) == {"not rechecked": 1}
 
 
+def test_a_finding_in_recordings_is_fixed_when_they_are_compared_again():
+    listed = [operation("file.read", sides=["py"], compared=5)]
+    old = passing(operations=listed, findings=[finding("file.read", target="execd")])
+    assert counts(replace(old, findings=[]), old) == {"fixed": 1}
+
+
 def test_a_finding_outside_any_operation_is_fixed_only_by_a_run_as_wide():
     old = passing(findings=[finding("routing")])
     assert counts(passing(findings=[]), old) == {"fixed": 1}

@@ -32,7 +32,7 @@ def _power(milliseconds: float) -> float:
 
 def chart(outline: Outline) -> Chart | None:
     """Chart the operations that were timed on both targets. A recording has no times to compare."""
-    if any(target.mode != "live" for target in outline.record.targets):
+    if len(outline.live) < len(SIDES):
         return None
     rows = {}
     for operation in outline.record.operations:
