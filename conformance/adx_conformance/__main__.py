@@ -1,0 +1,3 @@
+from adx_conformance.cli import main
+
+main()

@@ -1,0 +1,46 @@
+"""The `adx-conformance` command."""
+
+import os
+import sys
+import traceback
+from typing import Any
+
+import click
+
+from adx_conformance.commands.drift import drift
+from adx_conformance.commands.lock import lock
+from adx_conformance.commands.record import record
+from adx_conformance.commands.replay import replay
+from adx_conformance.commands.report import report
+from adx_conformance.commands.run import run
+from adx_conformance.errors import CannotRun
+from adx_reports.text import plain_lines
+
+COULD_NOT_RUN = 2
+
+
+class Commands(click.Group):
+    """Exit code 1 is a verdict, so no failure of the tool itself may end with it."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (CannotRun, OSError, KeyboardInterrupt) as error:
+            click.echo(f"Could not run: {plain_lines(str(error) or 'interrupted')}", err=True)
+        except Exception:
+            click.echo(plain_lines(traceback.format_exc()), err=True)
+        raise SystemExit(COULD_NOT_RUN)
+
+
+@click.group(cls=Commands, commands=[run, replay, record, report, drift, lock])
+@click.version_option(package_name="adx-conformance")
+def main() -> None:
+    """Hold the ADX shim and execd against their contract, and against each other.
+
+    Exit codes: 0 holds; 1 a new finding, a stale entry, an operation that never succeeded, or drift;
+    2 could not run.
+    """

@@ -1,0 +1,1 @@
+"""Generated requests: drawn by Schemathesis, bound to what exists, and confined."""

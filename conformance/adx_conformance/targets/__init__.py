@@ -1,0 +1,1 @@
+"""The servers under test: starting them, reaching them, and a scratch place on each."""

@@ -1,0 +1,156 @@
+"""HTTP and WebSocket exchanges that always end, whatever the server does."""
+
+import asyncio
+import re
+import ssl
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import msgspec
+from msgspec import UNSET, Struct
+from yarl import URL
+
+from adx_conformance.calls import JSON, is_chunked, parse_json, raw_body
+from adx_conformance.errors import CannotRun
+from adx_conformance.scenario import Conversation, Request
+
+# The largest right answer to anything that the harness asks is about 10 MB.
+MAX_ANSWER_BYTES = 32 * 2**20
+# Under gunicorn's default of 2 s, so that no request meets a connection that is being closed.
+IDLE_SECONDS = 1
+# A shorter token, such as `x`, is ordinary text too, and hiding it would garble right answers.
+MIN_SECRET_LENGTH = 8
+KEPT_HEADERS = ("content-type", "content-range", "allow", "x-request-id", "x-adx-request-id")
+
+
+class Reply(Struct, frozen=True, kw_only=True):
+    """A status of None means no whole answer: `abandoned` if we gave up, else the server hung up."""
+
+    status: int | None = None
+    headers: dict[str, str] = {}
+    body: bytes = b""
+    abandoned: str | None = None
+    cause: str = ""
+
+
+class TooLong(Exception):
+    pass
+
+
+class Client:
+    def __init__(self, url: str, token: str | None, timeout: float, ca_file: Path | None = None) -> None:
+        self.url = url.rstrip("/")
+        self.token = token
+        self.timeout = timeout
+        try:
+            tls = ssl.create_default_context(cafile=ca_file) if url.startswith("https") else True
+        except OSError as error:
+            raise CannotRun(f"{ca_file}: not a usable CA file: {error}") from error
+        self._pooled = _session(aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=IDLE_SECONDS))
+        self._one_shot = _session(aiohttp.TCPConnector(ssl=tls, limit=0, force_close=True))
+
+    async def close(self) -> None:
+        await self._pooled.close()
+        await self._one_shot.close()
+
+    def headers(self, request: Request) -> dict[str, str]:
+        has_body = request.json is not UNSET or request.body_hex is not None
+        defaults = {"X-Auth": self.token, "Content-Type": JSON if has_body else None}
+        given = {name.lower() for name in request.headers}
+        merged = {
+            name: value for name, value in defaults.items() if name.lower() not in given
+        } | request.headers
+        return {name: value for name, value in merged.items() if value is not None}
+
+    async def send(self, request: Request, timeout: float | None = None) -> Reply:
+        timeout = timeout or self.timeout
+        url = URL(self.url + request.path, encoded=True)
+        try:
+            async with asyncio.timeout(timeout):
+                if request.socket:
+                    return await self._converse(url, self.headers(request), request.socket)
+                return await self._exchange(url, request)
+        except TimeoutError:
+            return Reply(abandoned=f"no whole answer within {timeout:g} s")
+        except TooLong:
+            return Reply(abandoned=f"an answer of more than {MAX_ANSWER_BYTES >> 20} MiB")
+        except aiohttp.WSServerHandshakeError as error:
+            return self._reply(error.status, error.headers or {}, b"")
+        except (aiohttp.ClientError, OSError) as error:
+            return Reply(cause=self.redact(ascii(str(error) or type(error).__name__).encode()).decode()[1:-1])
+
+    async def _exchange(self, url: URL, request: Request) -> Reply:
+        headers, chunked = self.headers(request), is_chunked(request)
+        headers.pop("Transfer-Encoding", None)
+        # execd leaves a body that it has no use for unread, which spoils the connection's next request.
+        plain_invoke = request.method == "POST" and url.path.endswith("/invoke") and not request.headers
+        async with (self._pooled if plain_invoke else self._one_shot).request(
+            request.method,
+            url,
+            headers=headers,
+            data=raw_body(request),
+            chunked=chunked or None,
+            allow_redirects=False,
+        ) as response:
+            body = bytearray()
+            async for piece in response.content.iter_any():
+                _extend(body, piece)
+            return self._reply(response.status, response.headers, bytes(body))
+
+    async def _converse(self, url: URL, headers: dict[str, str], conversation: Conversation) -> Reply:
+        """The reply is JSON: the text frames as `events`, and the binary ones joined as `output`."""
+        events: list[Any] = []
+        heard, output = bytearray(), bytearray()
+        unsent = list(conversation.send)
+        async with self._one_shot.ws_connect(url, headers=headers) as socket:
+            async for frame in socket:
+                if frame.type is aiohttp.WSMsgType.TEXT:
+                    event = parse_json(frame.data.encode())
+                    events.append(frame.data if event is UNSET else event)
+                    _extend(heard, frame.data.encode())
+                elif frame.type is aiohttp.WSMsgType.BINARY:
+                    _extend(output, frame.data)
+                if conversation.until and re.search(conversation.until.encode(), heard):
+                    break
+                # Both protocols have the server speak first.
+                while unsent:
+                    await _say(socket, unsent.pop(0))
+        body = msgspec.json.encode({"events": events, "output": output.decode(errors="replace")})
+        return self._reply(101, {"content-type": JSON}, body)
+
+    def _reply(self, status: int, headers: Mapping[str, str], body: bytes) -> Reply:
+        kept = {name: headers[name].encode(errors="replace") for name in KEPT_HEADERS if name in headers}
+        kept_text = {name: self.redact(value).decode() for name, value in kept.items()}
+        return Reply(status=status, headers=kept_text, body=self.redact(body))
+
+    def redact(self, data: bytes) -> bytes:
+        """A server may repeat the token anywhere. It goes before anything can cut it or keep it."""
+        is_secret = self.token and len(self.token) >= MIN_SECRET_LENGTH
+        return data.replace(str(self.token).encode(), b"(token)") if is_secret else data
+
+
+async def _say(socket: aiohttp.ClientWebSocketResponse, frame: str | dict[str, Any]) -> None:
+    if isinstance(frame, str):
+        await socket.send_str(frame)
+    elif "stdin" in frame:
+        await socket.send_bytes(frame["stdin"].encode())
+    else:
+        await socket.send_json(frame)
+
+
+def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=connector,
+        timeout=aiohttp.ClientTimeout(),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+        skip_auto_headers=("Content-Type", "Accept-Encoding"),
+    )
+
+
+def _extend(buffer: bytearray, piece: bytes) -> None:
+    buffer += piece
+    if len(buffer) > MAX_ANSWER_BYTES:
+        raise TooLong

@@ -1,0 +1,125 @@
+"""Between a scenario's neutral spelling and the real root and ids of one workspace."""
+
+import base64
+import re
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from adx_conformance.calls import JSON, full_path, is_chunked, parse_json, raw_body
+from adx_conformance.scenario import ROOT, Answer, Request
+from adx_conformance.targets.client import Reply
+
+ID_FIELDS = frozenset({"command_id", "commandId", "session_id", "requestId", "name"})
+ID_HEADERS = frozenset({"x-request-id", "x-adx-request-id"})
+MADE_FIELDS = frozenset({"environmentId", "snapshotId"})
+# A lifecycle operation's id must begin with its verb, and request ids are trimmed.
+ID_HEAD = re.compile(r"(\s*(?:(?:pause|resume|reload|network|snapshot)-)?)(.*)", re.DOTALL)
+# Ids are limited to 128 bytes, so one that is near that keeps its length.
+LONG_ID = 100
+MADE = re.compile(r"(?<=[/=])@[a-z]+(?=[/&?]|$)")
+RECORDED_TOKEN = "test-token"
+
+
+class Spelling:
+    def __init__(self, root: str, prefix: str, *, token: str | None, bare: bool) -> None:
+        self.root = root
+        self.prefix = prefix
+        self._token = token
+        self._bare = bare
+        self._made: dict[str, str] = {}
+        self._neutral: dict[str, str] = {}
+
+    def learn(self, name: str, real: str | None) -> None:
+        """Say what `@name` stands for from now on."""
+        self._made.pop(name, None)
+        if real:
+            self._made[name] = real
+            self._neutral[real] = name
+
+    def made(self, name: str) -> str:
+        return self._made.get(name, f"{self.prefix}absent")
+
+    def real_id(self, neutral: str) -> str:
+        match = ID_HEAD.fullmatch(neutral)
+        assert match
+        head, rest = match.groups()
+        if not rest:
+            return neutral
+        size = len(rest.encode())
+        if size <= LONG_ID:
+            return head + self.prefix + rest
+        tail = rest.encode()[len(self.prefix) :].decode(errors="ignore")
+        real = self.prefix + "x" * (size - len(self.prefix) - len(tail.encode())) + tail
+        self._neutral[real] = rest
+        return head + real
+
+    def real_request(self, request: Request) -> Request:
+        path = request.path if self._bare else full_path(request.path)
+        path = MADE.sub(lambda name: quote(self.made(name[0]), safe=""), path.replace(ROOT, self.root))
+        path = re.sub(r"(?<=[?&]name=)(?=[^&])", self.prefix, path)
+        headers = {name: self._real_header(name, value) for name, value in request.headers.items()}
+        body_hex = request.body_hex
+        if body_hex and request.path.startswith("/invoke"):
+            body = (raw_body(request) or b"").replace(ROOT.encode(), self.root.encode())
+            body_hex = (b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body) if is_chunked(request) else body).hex()
+        socket = request.socket and replace(request.socket, send=self._real(request.socket.send))
+        json = self._real(request.json)
+        return replace(request, path=path, headers=headers, json=json, body_hex=body_hex, socket=socket)
+
+    def _real_header(self, name: str, value: str | None) -> str | None:
+        if value and name.lower() in ID_HEADERS:
+            return self.real_id(value)
+        return value and value.replace(RECORDED_TOKEN, self._token or RECORDED_TOKEN)
+
+    def _real(self, value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {name: self._real(item, name) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._real(item, key) for item in value]
+        if not isinstance(value, str):
+            return value
+        if key in MADE_FIELDS and value.startswith("@"):
+            return self.made(value)
+        return self.real_id(value) if key in ID_FIELDS else value.replace(ROOT, self.root)
+
+    def neutral_answer(self, reply: Reply) -> Answer:
+        if reply.status is None:
+            return Answer(status=None, closed=not reply.abandoned, abandoned=reply.abandoned)
+        headers = {name: self._neutral_text(value.encode()).decode() for name, value in reply.headers.items()}
+        json = parse_json(self._neutral_text(reply.body)) if media_type(headers) == JSON else UNSET
+        return Answer(
+            status=reply.status,
+            headers=headers,
+            json=json,
+            body_hex=reply.body.hex() if json is UNSET else None,
+            result=parse_json(self._neutral_text(wrapped_result(reply))),
+        )
+
+    def _neutral_text(self, text: bytes) -> bytes:
+        # Whole JSON strings only: a server may choose ids as short as `1`.
+        for real, neutral in self._neutral.items():
+            if neutral.startswith("@"):
+                text = text.replace(msgspec.json.encode(real), msgspec.json.encode(neutral))
+            else:
+                text = text.replace(msgspec.json.encode(real)[1:-1], msgspec.json.encode(neutral)[1:-1])
+        return text.replace(self.root.encode(), ROOT.encode()).replace(self.prefix.encode(), b"")
+
+
+def media_type(headers: dict[str, str]) -> str:
+    return headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def wrapped_result(reply: Reply) -> bytes:
+    """The bytes inside an envelope's `data`, or in the final server-sent event."""
+    if media_type(reply.headers) == "text/event-stream":
+        final = re.search(rb"^event: ?final\r?\ndata: ?(.*)", reply.body, re.MULTILINE)
+        return final[1] if final else b""
+    envelope = parse_json(reply.body) if b'"code"' in reply.body else None
+    try:
+        return base64.b64decode(envelope["data"], validate=True)  # type: ignore[index]
+    except (TypeError, KeyError, ValueError):
+        return b""
