@@ -17,7 +17,7 @@ T = TypeVar("T")
 # Upstream's largest file has 62 kB, 3,500 values and 16 levels.
 MAX_BYTES = 8 * 1024 * 1024
 MAX_VALUES = 300_000
-MAX_DEPTH = 100
+MAX_DEPTH = 150
 
 # Plain scalars follow YAML 1.2, as OpenAPI asks: `no`, `on` and dates are strings, and `1e3` is a number.
 _WORDS = {

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from adx_conformance import documents
-from adx_conformance.contract import lock
+from adx_conformance.contract import lock, openapi, schemas
 from adx_conformance.contract.model import Contract
 from adx_conformance.documents import Document
 from adx_conformance.errors import CannotRun
@@ -32,16 +32,23 @@ def load(sources: Sequence[str], base: Contract | None = None) -> Contract:
         raise CannotRun(f"{sources[0]}: {len(files)} files, over the limit of {MAX_FILES} for one contract")
     found = [documents.read(file) if isinstance(file, Path) else _fetch(file) for file in files]
     if len(found) == 1 and lock.is_lock(found[0]):
-        return lock.read(found[0])
-
-    # Only this path needs the schema validator, which is slow to import.
-    from adx_conformance.contract import openapi
-
+        return read_lock(found[0])
     base = base or lock.built_in()
     contract = openapi.build(found, base)
     if lock.digest(contract) == lock.digest(base):
         return replace(contract, commit=base.commit or _commit(files))
     return replace(contract, commit=_commit(files))
+
+
+def read_lock(document: Document) -> Contract:
+    """Read a lock that may have been edited by hand."""
+    contract = lock.read(document)
+    for operation in contract.operations.values():
+        for schema in operation.schemas():
+            if fault := schemas.fault_in(schema):
+                line = document.line(["actions" if operation.actions else "endpoints", operation.id])
+                raise document.error(line, f"{operation.id!r} is damaged: {fault}")
+    return contract
 
 
 def _files(source: str) -> Sequence[Path | str]:

@@ -1,13 +1,12 @@
 """The lock: the model as one JSON file, laid out so that a small change makes a small diff.
 
-The actions of an endpoint are listed under it, and a part that occurs more than once is written once,
-under `shared`.
+The actions of an endpoint are listed apart from what they share. A part that occurs again is written as
+`{"$same": PLACE}`, naming where it first occurs.
 """
 
 import hashlib
 import json
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -15,21 +14,23 @@ from typing import Any
 
 import msgspec
 
+from adx_conformance import documents
 from adx_conformance.contract.model import Contract, Operation, Schema
 from adx_conformance.contract.source import canonical
-from adx_conformance.documents import MAX_DEPTH, MAX_VALUES, Document
+from adx_conformance.documents import MAX_VALUES, Document
 
 FORMAT = 1
 MARKER = "adx-contract-lock"
 BUILT_IN = Path(str(files("adx_fixtures"))) / "contract.lock.json"
 
-_SHARED = "$shared"
+_SAME = "$same"
 # A shorter part reads better in place than behind a name.
 _WORTH_SHARING = 90
 _WIDTH = 120
 
 
 class _Action(msgspec.Struct, forbid_unknown_fields=True):
+    endpoint: str
     names: list[str]
     request: Schema
     result: Schema
@@ -40,12 +41,16 @@ class _Lock(msgspec.Struct, forbid_unknown_fields=True):
     commit: str | None
     endpoints: dict[str, dict[str, Any]]
     actions: dict[str, dict[str, Any]]
-    shared: dict[str, Any]
 
 
 @cache
 def built_in() -> Contract:
-    return read(Document(str(BUILT_IN), msgspec.json.decode(BUILT_IN.read_bytes())))
+    try:
+        # Every run reads this file, and lines matter only when it is damaged.
+        document = Document(str(BUILT_IN), msgspec.json.decode(documents.read_bytes(BUILT_IN)))
+    except msgspec.DecodeError:
+        document = documents.read(BUILT_IN)
+    return read(document)
 
 
 def digest(contract: Contract) -> str:
@@ -59,128 +64,119 @@ def is_lock(document: Document) -> bool:
 
 
 def read(document: Document) -> Contract:
-    if document.value[MARKER] != FORMAT:
+    if is_lock(document) and document.value[MARKER] != FORMAT:
         cause = f"the lock has format {document.value[MARKER]!r}, and this version reads format {FORMAT}"
         raise document.error(document.line([MARKER]), f"{cause}; upgrade adx-conformance")
     lock = document.convert(_Lock)
-    budget = MAX_VALUES
-
-    def expand(value: Any, depth: int = 0) -> Any:
-        nonlocal budget
-        budget -= 1
-        if budget < 0 or depth > 3 * MAX_DEPTH:
-            raise ValueError("its shared parts contain themselves, or expand too far")
-        if isinstance(value, list):
-            return [expand(item, depth + 1) for item in value]
-        if not isinstance(value, dict):
-            return value
-        if len(value) == 1 and isinstance(name := value.get(_SHARED), str):
-            return expand(lock.shared[name], depth + 1)
-        return {key: expand(member, depth + 1) for key, member in value.items()}
-
-    operations = {}
-    for name, fields in lock.endpoints.items():
-        try:
-            endpoint = msgspec.convert(expand(fields) | {"id": name}, Operation)
-            actions = msgspec.convert(expand(lock.actions.get(name, {})), dict[str, _Action])
-            if not actions:
-                operations[name] = endpoint
-            elif endpoint.request is None or endpoint.result is None:
-                raise ValueError("it has actions, but no JSON body or no result")
-        except (KeyError, ValueError, msgspec.ValidationError) as error:
-            cause = f"the shared part {error} is missing" if isinstance(error, KeyError) else str(error)
-            raise document.error(
-                document.line(["endpoints", name]), f"{name!r} is damaged: {cause}"
-            ) from None
-        for key, action in actions.items():
-            operations[key] = endpoint.as_action(key, action.names, action.request, action.result)
-    return Contract(commit=lock.commit, operations=dict(sorted(operations.items())))
+    expander = _Expander()
+    endpoints: dict[str, Operation] = {}
+    actions: dict[str, Operation] = {}
+    split = set()
+    try:
+        for name, fields in lock.endpoints.items():
+            endpoints[name] = msgspec.convert(expander.expand(fields, name) | {"id": name}, Operation)
+        for name, fields in lock.actions.items():
+            action = msgspec.convert(expander.expand(fields, name), _Action)
+            endpoint = endpoints.get(action.endpoint)
+            if not (
+                endpoint and endpoint.request is not None and endpoint.result is not None and action.names
+            ):
+                raise ValueError("it needs names, and an endpoint with a JSON body and result")
+            split.add(action.endpoint)
+            actions[name] = endpoint.as_action(name, action.names, action.request, action.result)
+    except (ValueError, msgspec.ValidationError) as error:
+        line = document.line(["actions" if len(endpoints) == len(lock.endpoints) else "endpoints", name])
+        raise document.error(line, f"{name!r} is damaged: {error}") from None
+    for name in split:
+        del endpoints[name]
+    return Contract(commit=lock.commit, operations=dict(sorted((endpoints | actions).items())))
 
 
-def as_text(contract: Contract) -> str:
-    endpoints: dict[str, Any] = {}
-    actions: dict[str, dict[str, Any]] = {}
+def as_text(contract: Contract, order: Sequence[str] = ()) -> str:
+    """`order` is that of the lock being replaced. New operations follow it, so that no part has to move."""
+    endpoints, actions = {}, {}
     for operation in contract.operations.values():
-        name = operation.id
         if operation.actions:
             name = operation.notes["operationId"]
-            action = {"names": operation.actions, "request": operation.request, "result": operation.result}
-            actions.setdefault(name, {})[operation.id] = _plain(action)
-            operation = operation.as_action(name, (), {}, {})
-        endpoints[name] = {key: value for key, value in _plain(operation).items() if key != "id"}
-    sharer = _Sharer([endpoints, actions])
-    lock = _Lock(
-        FORMAT,
-        contract.commit,
-        {name: sharer.within(fields, name) for name, fields in sorted(endpoints.items())},
-        {
-            name: {key: sharer.within(action, key) for key, action in group.items()}
-            for name, group in actions.items()
-        },
-        dict(sorted(sharer.shared.items())),
-    )
-    return "\n".join(_lines("", _plain(lock), "")) + "\n"
+            request, result = operation.request or {}, operation.result or {}
+            actions[operation.id] = _Action(name, list(operation.actions), request, result)
+            endpoints[name] = operation.as_action(name, (), {}, {})
+        else:
+            endpoints[operation.id] = operation
+    rank = {name: index for index, name in enumerate(order)}
+    homes: dict[str, str] = {}
+
+    def written(parts: Mapping[str, Any]) -> dict[str, Any]:
+        names = sorted(parts, key=lambda name: (rank.get(name, len(rank)), name))
+        fields = {name: msgspec.json.decode(msgspec.json.encode(parts[name])) for name in names}
+        return {
+            name: {
+                key: _shortened(value, f"{name}/{key}", homes) for key, value in part.items() if key != "id"
+            }
+            for name, part in fields.items()
+        }
+
+    lock = _Lock(FORMAT, contract.commit, written(endpoints), written(actions))
+    return "\n".join(_lines("", msgspec.to_builtins(lock), "")) + "\n"
 
 
-def _plain(value: Any) -> Any:
-    return msgspec.json.decode(msgspec.json.encode(value))
+def order_of(document: Document) -> list[str]:
+    return [*document.value["endpoints"], *document.value["actions"]]
 
 
-class _Sharer:
-    """Moves repeated parts behind names. A name says where the part is used, so it outlives changes to it."""
+def _step(index: int, item: Any) -> str:
+    """A parameter goes by its name, which stays when another is added before it."""
+    if isinstance(item, dict) and isinstance(item.get("location"), str) and "name" in item:
+        return f"{item['location']} {item['name']}"
+    return str(index)
 
-    def __init__(self, whole: Any) -> None:
-        self.uses: Counter[str] = Counter()
-        self.names: dict[str, str] = {}
-        self.shared: dict[str, Any] = {}
-        self.count(whole)
 
-    def count(self, value: Any) -> None:
-        if isinstance(value, dict):
-            self.uses[text := canonical(value)] += 1
-            if self.uses[text] > 1:
-                return
-            value = list(value.values())
-        for member in value if isinstance(value, list) else ():
-            self.count(member)
+def _shortened(value: Any, place: str, homes: dict[str, str]) -> Any:
+    if isinstance(value, list):
+        return [_shortened(item, f"{place}/{_step(at, item)}", homes) for at, item in enumerate(value)]
+    if not isinstance(value, dict) or len(text := canonical(value)) < _WORTH_SHARING:
+        return value
+    if (home := homes.setdefault(text, place)) != place:
+        return {_SAME: home}
+    return {key: _shortened(member, f"{place}/{key}", homes) for key, member in value.items()}
 
-    def share(self, value: Any, label: str) -> Any:
-        if (
-            not isinstance(value, dict)
-            or len(text := canonical(value)) < _WORTH_SHARING
-            or self.uses[text] < 2
-        ):
-            return self.within(value, label)
-        if text not in self.names:
-            candidates = (label if number == 1 else f"{label} {number}" for number in range(1, MAX_VALUES))
-            name = self.names[text] = next(name for name in candidates if name not in self.shared)
-            self.shared[name] = None
-            self.shared[name] = self.within(value, label)
-        return {_SHARED: self.names[text]}
 
-    def within(self, value: Any, label: str) -> Any:
+class _Expander:
+    """Puts each part in the place of its `$same`. Those point back only, so there can be no cycle."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        # Each part by its place, with how many values it stands for.
+        self.parts: dict[str, tuple[Any, int]] = {}
+
+    def expand(self, value: Any, place: str) -> Any:
+        before = self.count
+        self.count += len(value)
         if isinstance(value, list):
-            return [self.share(item, item["name"] if _is_parameter(item) else label) for item in value]
-        if not isinstance(value, dict):
-            return value
-        return {key: self.share(member, _label(label, key)) for key, member in value.items()}
-
-
-def _is_parameter(value: Any) -> bool:
-    return isinstance(value, dict) and "location" in value and isinstance(value.get("name"), str)
-
-
-def _label(parent: str, key: str) -> str:
-    # What most operations share is not named after one of them, or a new operation could rename it.
-    if key in ("document", "default", "4XX") or (key.isdecimal() and key >= "400"):
-        return key if key == "document" else f"response {key}"
-    return parent if key in ("properties", "content", "responses") or "/" in key else f"{parent}.{key}"
+            return [
+                self.expand(item, f"{place}/{_step(at, item)}") if isinstance(item, dict | list) else item
+                for at, item in enumerate(value)
+            ]
+        if len(value) == 1 and isinstance(home := value.get(_SAME), str):
+            if home not in self.parts:
+                raise ValueError(f"nothing is written at {home!r} before it")
+            part, count = self.parts[home]
+            self.count += count
+            if self.count > MAX_VALUES:
+                raise ValueError(f"more than {MAX_VALUES:,} values, with {_SAME} expanded")
+            return part
+        part = {
+            key: self.expand(member, f"{place}/{key}") if isinstance(member, dict | list) else member
+            for key, member in value.items()
+        }
+        self.parts[place] = part, self.count - before
+        return part
 
 
 def _lines(head: str, value: Any, tail: str, indent: str = "") -> Iterator[str]:
     """JSON with each part on one line where it fits."""
     line = f"{indent}{head}{json.dumps(value)}{tail}"
-    if len(line) <= _WIDTH or not value or not isinstance(value, dict | list):
+    if len(line) <= _WIDTH or not value or not isinstance(value, dict | list) or _SAME in value:
         yield line
         return
     is_dict = isinstance(value, dict)

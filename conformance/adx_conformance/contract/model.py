@@ -4,7 +4,7 @@ Everything is in one canonical order, so equal meaning gives equal values. Opera
 schema before changing it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 from msgspec import Struct, field
@@ -76,6 +76,12 @@ class Operation(Struct, frozen=True, kw_only=True, omit_defaults=True):
             body=replace(self.body, content=self.body.content | {JSON: request}),
             responses=self.responses | {"200": replace(success, content=success.content | {JSON: result})},
         )
+
+    def schemas(self) -> Iterator[Schema]:
+        yield from (parameter.schema for parameter in self.parameters)
+        yield from self.body.content.values() if self.body else ()
+        for response in self.responses.values():
+            yield from (*response.content.values(), *response.headers.values())
 
     @property
     def request(self) -> Schema | None:

@@ -233,6 +233,27 @@ def _metaschema() -> jsonschema_rs.Validator:
     return jsonschema_rs.Draft202012Validator(reference, validate_formats=True, formats=lenient)
 
 
+def fault_in(schema: Schema) -> str | None:
+    """What is wrong with a schema that claims to be canonical, if anything."""
+    try:
+        _metaschema().validate(schema)
+    except ValueError as error:
+        return f"{error!s:.200}".partition("\n")[0]
+    targets = {None, *(f"#/$defs/{name}" for name in schema.get("$defs", ()))}
+    waiting: list[tuple[Any, int]] = [(schema, 0)]
+    while waiting:
+        part, depth = waiting.pop()
+        if part is False:
+            continue
+        if part is True or depth > MAX_DEPTH or "$dynamicRef" in part or part.get("$ref") not in targets:
+            return "a schema is not as `lock` writes it"
+        inner = [part[keyword] for keyword in ONE_SCHEMA & part.keys()]
+        inner += [each for keyword in (*NAMED_SCHEMAS, "$defs") for each in part.get(keyword, {}).values()]
+        inner += [each for keyword in (*BRANCHES, "prefixItems") for each in part.get(keyword, ())]
+        waiting += [(each, depth + 1) for each in inner]
+    return None
+
+
 def _check(node: Node) -> None:
     try:
         _metaschema().validate(node.value)
