@@ -43,15 +43,15 @@ class Gate:
         plan, settings = self._plan, self._plan.settings
         started, problems = datetime.now(UTC), []
         generating = generated(plan.router.contract, plan.fuzzed, settings.seed, endless=settings.budget > 0)
-        async with generating as stream, open_bench(settings, plan.router, plan.allowlist) as bench:
-            self._targets = bench.targets
-            try:
+        try:
+            async with generating as stream, open_bench(settings, plan.router, plan.allowlist) as bench:
+                self._targets = bench.targets
                 await self._trusted(bench)
                 await self._fuzz(bench, stream)
                 await self._confirm(bench)
                 await self._shrink(bench)
-            except CannotRun as error:
-                problems.append(str(error))
+        except CannotRun as error:
+            problems.append(str(error))
         return self._record(started, problems, out)
 
     async def _trusted(self, bench: Bench) -> None:
@@ -131,7 +131,7 @@ class Gate:
         plan, settings, ledger = self._plan, self._plan.settings, self._ledger
         contract = plan.router.contract
         targets = [target.describe() for target in self._targets.values()]
-        if "execd" not in self._targets:
+        if not settings.execd:
             origin = plan.recordings
             targets.append(
                 record.Target(name="execd", mode="recorded", version=origin.version, detail=origin.provenance)

@@ -33,7 +33,7 @@ GATEWAY_HEADERS = {"x-auth", "authorization", "x-trace-id", "x-adx-processing-ti
 PATH_ARGUMENTS = ("path", "old_path", "new_path", "cwd", "working_dir")
 # A real root pushes a longer path over the kernel's 4,096 bytes.
 LONG_PATH = 4095 - ROOT_GROWTH
-WALKERS = {"file.list", "file.search", "file.remove"}
+WALKERS = {"file.list", "file.search"}
 
 
 def needs_of(scenario: Scenario, calls: Sequence[Call]) -> set[Need]:

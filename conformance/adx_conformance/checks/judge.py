@@ -13,7 +13,7 @@ from adx_conformance.calls import Call, is_chunked
 from adx_conformance.checks import reference
 from adx_conformance.checks.answers import against_contract
 from adx_conformance.checks.difference import WHOLE_ANSWER, Difference
-from adx_conformance.checks.request_ids import RequestIds, against_first
+from adx_conformance.checks.request_ids import REPLAYED, RequestIds, against_first
 from adx_conformance.model.prediction import Unpredictable
 from adx_conformance.model.world import World
 from adx_conformance.scenario import Answer, Expectation, Scenario, TrustedScenario
@@ -120,7 +120,9 @@ class Judge:
         exchange, other = exchanges[name], answers.get(OTHER[name])
         found = list(against_contract(exchange))
         first = self._request_ids[name].earlier(exchange)
-        found += against_first(exchange, first) if first and name not in self._astray else []
+        if first and name not in self._astray and (misused := against_first(exchange, first)):
+            # Another request's answer need not have this one's shape.
+            found = misused if misused[0].got == REPLAYED else found + misused
         self._observe(name, index, exchanges, found, "the contract", other)
         if name in self._astray or (first and not exchange.step.expect):
             return

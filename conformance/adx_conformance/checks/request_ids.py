@@ -6,6 +6,7 @@ from adx_conformance.checks.difference import Difference
 from adx_conformance.targets.workspace import Exchange
 
 MAX_ID_BYTES = 128
+REPLAYED = "the first answer"
 
 
 def _request_id(call: Call) -> str | None:
@@ -42,12 +43,8 @@ def against_first(exchange: Exchange, first: Exchange) -> list[Difference]:
     replayed = (answer.status, answer.json) == (first.answer.status, first.answer.json)
     action, first_action = (pointers.resolve(made.body, "/action") for made in (call, first.call))
     if (action, call.args) == (first_action, first.call.args):
-        return (
-            []
-            if replayed
-            else [Difference("request-id", "", answer.json, first.answer.json, "the first answer")]
-        )
-    got = "the first answer" if replayed else answer.status
+        return [] if replayed else [Difference("request-id", "", answer.json, first.answer.json, REPLAYED)]
+    got = REPLAYED if replayed else answer.status
     return (
         [] if answer.status == 409 else [Difference("request-id", "", got, wanted="409 for another request")]
     )

@@ -9,6 +9,8 @@ from collections.abc import AsyncGenerator, Sequence
 
 import msgspec
 
+from adx_conformance import documents
+from adx_conformance.contract import lock
 from adx_conformance.contract.model import Contract
 from adx_conformance.errors import CannotRun
 from adx_conformance.scenario import Scenario
@@ -20,7 +22,7 @@ END_OF_ROUND = b"\n"
 
 
 class Order(msgspec.Struct, frozen=True):
-    contract: Contract
+    lock: str
     operations: list[str]
     seed: int
     rounds: int
@@ -35,7 +37,9 @@ async def generated(
         order, log = f"{folder}/order.json", f"{folder}/log"
         with open(order, "wb") as file:
             file.write(
-                msgspec.json.encode(Order(contract, list(operations), seed, sys.maxsize if endless else 1))
+                msgspec.json.encode(
+                    Order(lock.as_text(contract), list(operations), seed, sys.maxsize if endless else 1)
+                )
             )
         with open(log, "w+") as errors:
             process = await asyncio.create_subprocess_exec(
@@ -75,8 +79,8 @@ def _main(order_file: str) -> None:
     cases.isolate(os.getcwd())
     with open(order_file, "rb") as file:
         order = msgspec.json.decode(file.read(), type=Order)
-    router = Router(order.contract)
-    operations = [order.contract.operations[name] for name in order.operations]
+    router = Router(lock.read(documents.parse(order.lock.encode(), "the contract")))
+    operations = [router.contract.operations[name] for name in order.operations]
     for number in range(order.rounds):
         for scenario in scripts.scenarios(router, operations, f"{order.seed}.{number}"):
             sys.stdout.buffer.write(msgspec.json.encode(scenario) + b"\n")

@@ -68,9 +68,11 @@ async def execd(binary: Path) -> AsyncIterator[Server]:
     command = [str(binary)]
     if has_bubblewrap():
         # It can write only to a /tmp of its own. The network stays, since the harness must reach it.
-        home = binary if binary.parent == Path("/tmp") else binary.parent
         mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
-        mounts += ["--ro-bind", str(home), str(home), "--chdir", "/tmp"]
+        # That would hide a binary under /tmp, or the Python and the packages that a wrapper script runs.
+        for needed in (binary, Path(sys.prefix), Path(__file__)):
+            mounts += ["--ro-bind", *[str(Path(*needed.parts[:3]))] * 2] * needed.is_relative_to("/tmp")
+        mounts += ["--chdir", "/tmp"]
         command = ["bwrap", "--unshare-pid", "--die-with-parent", "--cap-drop", "ALL", *mounts, *command]
     with tempfile.TemporaryDirectory(prefix="adx-execd-") as folder:
         async with _serving("execd", command, variables, folder, port):

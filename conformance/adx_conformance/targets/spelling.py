@@ -77,7 +77,8 @@ class Spelling:
 
     def _real(self, value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
-            return {name: self._real(item, name) for name, item in value.items()}
+            holds_ids = key in {"", "args", "commands"}
+            return {name: self._real(item, name if holds_ids else "nested") for name, item in value.items()}
         if isinstance(value, list):
             return [self._real(item, key) for item in value]
         if not isinstance(value, str):

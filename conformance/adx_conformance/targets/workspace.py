@@ -80,10 +80,10 @@ async def play(target: Target, router: Router, scenario: Scenario, needs: set[Ne
 async def occupied(target: Target, router: Router) -> AsyncIterator[None]:
     """Learn what the server's user may do, and afterwards remove all that the run left on it."""
     try:
-        probe = TrustedScenario(id="user", steps=[invoke("process.exec", cmd="id -u")])
+        read = invoke("process.exec", cmd=f"cat {ROOT}/locked || echo denied")
+        probe = TrustedScenario(id="privileges", setup=": >locked; chmod 0 locked", steps=[read])
         for exchange in (await play(target, router, probe, set())).steps:
-            user = str(pointers.resolve(exchange.answer.json, "/stdout")).strip()
-            if user.isdecimal() and int(user):
+            if "denied" in str(pointers.resolve(exchange.answer.json, "/stdout")):
                 target.offers.add("unprivileged")
         yield
     finally:

@@ -1,0 +1,150 @@
+"""`adx-conformance run` on the real shim."""
+
+import json
+import shutil
+
+import pytest
+import yaml
+
+from adx_conformance.library import FIXTURES
+from live_servers import conformance, gate, running_shim
+
+KNOWN = {"permissions-null", "no-exit-signal", "no-408", "max-entries-not-enforced"}
+THEIR_OPERATIONS = "--only=file.search", "--only=process.exec"
+
+
+@pytest.fixture
+def one_recording(tmp_path):
+    """Spares a test that is not about them the time of all the recordings."""
+    path = tmp_path / "one.jsonl"
+    path.write_text((FIXTURES / "recordings/execd.jsonl").read_text().split("\n")[1])
+    return "--recordings", path
+
+
+def known_entries():
+    return yaml.safe_load((FIXTURES / "allowlist/known.yaml").read_text())["entries"]
+
+
+def write_known(folder, entries):
+    (folder / "known.yaml").write_text(yaml.safe_dump({"format": 1, "entries": entries}))
+    return folder / "known.yaml"
+
+
+def test_the_known_divergences_are_exactly_four():
+    assert {entry["name"] for entry in known_entries()} == KNOWN
+
+
+def test_the_core_profile_passes_and_shows_the_four(py_shim, tmp_path):
+    outcome = gate(*py_shim, "--profile", "core", "--seed", "5", out=tmp_path)
+    assert outcome.code == 0, outcome.text
+    assert outcome.entries("observed") >= KNOWN
+    assert "execd (recorded)" in outcome.text
+    operations = {operation["id"]: operation for operation in outcome.record["operations"]}
+    assert operations["process.start"]["state"] == "not-implemented"
+    assert not operations["process.start"].get("coverage")
+    for name in ("file.read", "file.write", "file.list", "file.search"):
+        coverage = operations[name]["coverage"]["py"]
+        assert coverage["succeeded"] >= coverage["valid"] / 2
+        assert coverage["invalid"] > 30
+    reports = [
+        (tmp_path / name).read_text() for name in ("report.json", "report.html", "report.md", "junit.xml")
+    ]
+    assert not any(py_shim[3] in text for text in [*reports, outcome.text])
+
+
+def test_a_divergence_without_its_entry_fails_by_name_and_replays(py_shim, tmp_path, one_recording):
+    allowlist = write_known(tmp_path, [])
+    outcome = gate(
+        *py_shim, *THEIR_OPERATIONS, *one_recording, "--allowlist", allowlist, out=tmp_path / "out"
+    )
+    assert outcome.code == 1
+    assert all(f"divergence/{name}" in outcome.text for name in KNOWN)
+    assert "curl -i" in outcome.text
+    saved = next(
+        finding["saved"] for finding in outcome.new if finding["pointer"] == "/entries/*/permissions"
+    )
+    assert conformance("replay", saved, *py_shim[2:]).code == 1
+    with running_shim("execd") as fixed:
+        assert conformance("replay", saved, "--shim", fixed.url, "--shim-token", fixed.token).code == 0
+
+
+def test_a_generated_finding_is_shrunk_and_its_file_stays_confined(py_shim, tmp_path, one_recording):
+    shutil.copytree(
+        FIXTURES / "allowlist", tmp_path / "allowlist", ignore=shutil.ignore_patterns("design.yaml")
+    )
+    options = "--only=file.list", "--allowlist", tmp_path / "allowlist", *one_recording
+    outcome = gate(*py_shim, *options, out=tmp_path / "out")
+    (finding,) = [
+        found
+        for found in outcome.new
+        if (found["check"], found["pointer"]) == ("accepts-invalid", "/args/depth")
+    ]
+    saved = json.loads((tmp_path / "out/findings" / f"{finding['id']}.json").read_text())
+    (step,) = saved["scenario"]["steps"]
+    assert step["request"]["json"].keys() == {"action", "args"}
+    assert conformance("replay", finding["saved"], *py_shim[2:]).code == 1
+    step["request"]["json"]["args"]["path"] = "/etc"
+    (tmp_path / "edited.json").write_text(json.dumps(saved))
+    refused = conformance("replay", tmp_path / "edited.json", *py_shim[2:])
+    assert (refused.code, "confinement" in refused.text) == (2, True)
+
+
+def test_an_entry_for_what_does_not_happen_is_stale(py_shim, tmp_path, one_recording):
+    sign = {"operations": ["file.read"], "check": "schema", "pointer": "/data", "value": 5}
+    entry = {
+        "name": "never",
+        "target": "py",
+        "reason": "Made up.",
+        "proof": "file.read/text",
+        "signs": [sign],
+    }
+    allowlist = write_known(tmp_path, [*known_entries(), entry])
+    outcome = gate(
+        *py_shim, "--only=file.read", *one_recording, "--allowlist", allowlist, out=tmp_path / "out"
+    )
+    assert (outcome.code, outcome.new, outcome.entries("stale")) == (1, [], {"never"})
+    assert outcome.entries("skipped") >= {"no-408", "no-exit-signal"}
+
+
+def test_the_four_are_stale_on_a_shim_in_the_execd_dialect(tmp_path, one_recording):
+    with running_shim("execd") as shim:
+        outcome = gate(
+            "--shim", shim.url, "--shim-token", shim.token, *THEIR_OPERATIONS, *one_recording, out=tmp_path
+        )
+    assert (outcome.code, outcome.new) == (1, [])
+    assert outcome.entries("stale") >= KNOWN
+
+
+def test_a_drifted_contract_is_fuzzed_as_it_is_and_fails(py_shim, shared, tmp_path, one_recording):
+    outcome = gate(
+        *py_shim, "--contract", shared / "contract/next", "--only=file.mkdir", *one_recording, out=tmp_path
+    )
+    assert outcome.code == 1
+    assert outcome.record["drift"]
+    assert any("recursive" in finding["request"]["body"] for finding in outcome.new)
+
+
+def test_a_budget_buys_more_cases(py_shim, tmp_path, one_recording):
+    def cases(*options):
+        record = gate(*py_shim, "--only=file.exists", *one_recording, *options, out=tmp_path).record
+        (operation,) = [operation for operation in record["operations"] if operation["id"] == "file.exists"]
+        return operation["coverage"]["py"]["valid"], record["seconds"]
+
+    usual, seconds = cases()
+    assert cases("--budget", seconds * 2 + 2)[0] > usual
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--only", "file.raed"], "try file.read"),
+        (["--only", "createTenantKey"], "never sent"),
+        (["--shim", "http://shim.invalid"], "--allow-remote"),
+        (["--shim", "127.0.0.1:1"], "takes a URL"),
+        (["--shim", "http://user:secret@127.0.0.1:1"], "no credentials"),
+        (["--execd", "/no/such/binary"], "executable"),
+    ],
+)
+def test_what_cannot_run_says_why(tmp_path, options, complaint):
+    outcome = gate(*options, out=tmp_path)
+    assert (outcome.code, complaint in outcome.text, "Traceback" in outcome.text) == (2, True, False)
