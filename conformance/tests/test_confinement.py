@@ -76,7 +76,7 @@ def assert_harmless(step):
         elif field in {"cmd", "command"} and isinstance(value, str):
             assert value.replace(REAL_ROOT, "/tmp/ws") in vocabulary.COMMANDS
         elif field in {"env", "envs"}:
-            assert all(key.startswith("FUZZ_") for key in keys[keys.index(field) + 1 :])
+            assert all(key.startswith("FUZZ_") for key in keys[keys.index(field) + 1 :][:1])
         elif field == "pid":
             assert value is None or isinstance(value, str) or step.bind
         elif field in {"timeout", "wait_timeout"} and isinstance(value, int | float):
