@@ -14,7 +14,7 @@ from adx_conformance.errors import CannotRun
 
 T = TypeVar("T")
 
-# Upstream's largest file has 62 kB, 3,500 values and 16 levels.
+# Upstream's largest file has 62 kB, 4,300 values and 17 levels.
 MAX_BYTES = 8 * 1024 * 1024
 MAX_VALUES = 300_000
 MAX_DEPTH = 150
@@ -108,6 +108,11 @@ def parse(data: bytes, name: str) -> Document:
     return document
 
 
+def weight(value: Any) -> int:
+    """How many values this one counts as, so that repeating a long string is bounded too."""
+    return 1 + len(value) // 100 if isinstance(value, str) else 1
+
+
 def _unescape_pair(match: re.Match[bytes]) -> bytes:
     return msgspec.json.decode(b'"%s"' % match[1], type=str).encode() if match[1] else match[0]
 
@@ -152,7 +157,7 @@ class _Builder:
         if event.tag and event.tag not in _JSON_TAGS:
             raise self.error(event, f"the tag {event.tag!r} is not supported")
         count, deepest, self.deepest = self.count, self.deepest, depth
-        self.spend(event, 1, depth)
+        self.spend(event, weight(getattr(event, "value", None)), depth)
         if isinstance(event, yaml.ScalarEvent):
             value = self.scalar(event)
         elif isinstance(event, yaml.MappingStartEvent):

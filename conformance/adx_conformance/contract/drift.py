@@ -105,15 +105,12 @@ def _grouped(groups: list[list[T]], key: Callable[[list[T]], Any]) -> list[list[
 
 def _contract_edits(base: Contract, new: Contract) -> Iterator[_Found]:
     pairs, removed, added = _matched(base, new)
+    # What is gone has no line now, so point at the list that it left.
+    unions = {_route(each): each.body.notes.get("union") for each in new.operations.values() if each.body}
+    files = {id(before.document): after.document for before, after in pairs}
     for old in removed:
-        # It has no line now, so point at the list that it left.
-        siblings = sorted(
-            new.operations.values(),
-            key=lambda other: (_route(other) != _route(old), other.document != old.document),
-        )
-        holder, key = (siblings[0].document, "paths") if siblings else (None, None)
-        if siblings and siblings[0].actions and _route(siblings[0]) == _route(old) and siblings[0].body:
-            holder, key = siblings[0].body.notes.get("union"), "oneOf"
+        union = unions.get(_route(old))
+        holder, key = (union, "oneOf") if union is not None else (files.get(id(old.document)), "paths")
         rule = "action-removed" if old.actions else "operation-removed"
         yield old, Edit(rule, _OPERATION, (old.notes, holder), key, old=_title(old))
     for operation in added:

@@ -15,6 +15,8 @@ from adx_reports.record import Impact
 # Stands for a side that has nothing, as None is a value that a default may have.
 NOTHING: Any = object()
 
+# One object, so that a cycle compared with it is seen to repeat.
+_ANYTHING: Schema = {}
 _ALL_TYPES = frozenset({"array", "boolean", "integer", "null", "number", "object", "string"})
 # Keywords whose schema, when left out, allows everything; with the step that each adds to a pointer.
 _OPEN_BY_DEFAULT = {
@@ -126,7 +128,11 @@ class _Walk:
     def __init__(self, old_definitions: dict[str, Schema], new_definitions: dict[str, Schema]) -> None:
         self.definitions = old_definitions, new_definitions
         # Pairs already compared through a cycle. Following both sides makes the names in `$defs` irrelevant.
-        self.followed: set[tuple[int, int, int]] = set()
+        self.followed: dict[tuple[int, int, int], tuple[Any, Any]] = {}
+
+    def is_new_pair(self, old: Any, new: Any, spot: Spot) -> bool:
+        pair = old, new
+        return self.followed.setdefault((id(old), id(new), spot.sense), pair) is pair
 
     def schemas(
         self, old: Any, new: Any, spot: Spot, holders: tuple[Any, Any], key: str | None
@@ -139,10 +145,8 @@ class _Walk:
                 yield Edit(rules[old is False], where, holders, key, _brief(old), _brief(new))
             return
         if "$ref" in old or "$ref" in new:
-            if (pair := (id(old), id(new), spot.sense)) in self.followed:
-                return
-            self.followed.add(pair)
-            yield from self.cycle(old, new, spot)
+            if self.is_new_pair(old, new, spot):
+                yield from self.cycle(old, new, spot)
             return
         yield from self.keywords(old, new, spot)
 
@@ -154,8 +158,7 @@ class _Walk:
             for side, definitions in zip(sides, self.definitions, strict=True)
         ]
         if "$ref" in old and "$ref" in new:
-            if (pair := (id(targets[0]), id(targets[1]), spot.sense)) not in self.followed:
-                self.followed.add(pair)
+            if self.is_new_pair(targets[0], targets[1], spot):
                 yield from self.schemas(targets[0], targets[1], spot, sides, "$ref")
             yield from self.keywords(old, new, spot)
             return
@@ -203,7 +206,8 @@ class _Walk:
 
         if keyword in _OPEN_BY_DEFAULT:
             inside = spot.under(*_OPEN_BY_DEFAULT[keyword])
-            yield from self.schemas(old.get(keyword, {}), new.get(keyword, {}), inside, holders, keyword)
+            old_part, new_part = old.get(keyword, _ANYTHING), new.get(keyword, _ANYTHING)
+            yield from self.schemas(old_part, new_part, inside, holders, keyword)
             if suffix != "changed" and {} in (before, after):
                 yield edit("constraint-changed")
         elif keyword == "allOf" or (keyword in ("anyOf", "oneOf") and suffix == "changed"):
@@ -273,7 +277,7 @@ def _nested(keyword: str, old: Any, new: Any, spot: Spot) -> list[tuple[Any, Any
     if keyword == "contentSchema":
         return [(old, new, spot)]
     if keyword == "not":
-        return [(old, new, replace(spot, sense=-spot.sense))]  # type: ignore[arg-type]
+        return [(old, new, replace(spot, sense=-spot.sense))]
     if keyword in ("if", "contains"):
         return [(old, new, replace(spot, sense=0))]
     if keyword == "prefixItems" and len(old) == len(new):

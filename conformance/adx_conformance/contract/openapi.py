@@ -230,7 +230,8 @@ class _Reader:
         keyword = next((keyword for keyword in ("oneOf", "anyOf") if keyword in union), None)
         if keyword is None:
             return {}
-        rest = self.normaliser.joined(union, {"kind": keyword})
+        usual = "oneOf" if results is None else "anyOf"
+        rest = self.normaliser.joined(union, {} if keyword == usual else {"kind": keyword})
         branches = rest.pop(keyword)
         rest.pop("$defs", None)
         if results is not None:

@@ -1,47 +1,83 @@
 """Which allowlist entries a change to the contract may make wrong."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
 
 from adx_conformance import pointers
 from adx_conformance.allowlist import Entry, Sign
 from adx_conformance.checks.difference import WHOLE_ANSWER
 from adx_conformance.contract.edits import Edit
 from adx_conformance.contract.model import Operation
+from adx_conformance.contract.source import canonical
 
 _WHOLE_OPERATION = frozenset({"operation-removed", "operation-renamed", "action-removed", "route-changed"})
 
 
 def affects(entry: Entry, operation: Operation, edit: Edit, prose: str | None) -> bool:
     """`prose` is the new wording, where the edit is to prose and the wording is known."""
-    return any(sign.covers(operation.id) and _touches(sign, operation, edit, prose) for sign in entry.signs)
-
-
-def _touches(sign: Sign, operation: Operation, edit: Edit, prose: str | None) -> bool:
+    signs = [sign for sign in entry.signs if sign.covers(operation.id)]
     spot = edit.spot
-    if edit.rule in _WHOLE_OPERATION:
-        return True
+    if not signs or edit.rule in _WHOLE_OPERATION:
+        return bool(signs)
     if spot.side == "operation":
-        if edit.rule != "prose-changed" or spot.label:
+        if edit.rule != "prose-changed" or spot.label or edit.key != "description":
             return False
-        # All actions share the prose of invoke, so it speaks for those that it names.
-        return not (operation.actions and prose) or not set(operation.actions).isdisjoint(_words(prose))
-    if spot.side == "response":
-        status = spot.label.partition(" ")[0]
-        if "status-" in edit.rule:
-            return sign.check in WHOLE_ANSWER and status in (str(sign.value), str(sign.expected))
-        if "header " in spot.label:
-            return sign.check in ("header", "request-id")
-        return sign.check not in WHOLE_ANSWER and _overlaps(pointers.split(sign.pointer), spot.pointer)
-    conditions = [parts[1:] for parts in map(pointers.split, sign.when) if parts[:1] == ["request"]]
-    if conditions:
-        return any(_overlaps(condition, spot.pointer) for condition in conditions)
-    # With no condition on the request, only a sign about whether it is accepted depends on what is valid.
-    return sign.check in WHOLE_ANSWER
+        # All actions share the prose of invoke, so it speaks for those that it names. An entry for every
+        # operation is about none in particular.
+        named = operation.actions if prose is None else re.findall(r"\w+(?:\.\w+)+", prose)
+        particular = any("*" not in sign.operations for sign in signs)
+        return particular and (not operation.actions or not set(operation.actions).isdisjoint(named))
+    if spot.pointer and f"`{spot.pointer[-1]}`" in entry.reason:
+        return True
+    if spot.side == "request":
+        return any(_in_request(sign, edit) for sign in signs)
+    return any(_in_response(sign, operation, edit) for sign in signs)
 
 
-def _words(prose: str) -> list[str]:
-    return re.findall(r"\w+(?:\.\w+)+", prose)
+def _in_request(sign: Sign, edit: Edit) -> bool:
+    fields = [pointers.split(sign.pointer)] if sign.check == "accepts-invalid" else []
+    for at, wanted in sign.when.items():
+        match pointers.split(at):
+            case ["request", "json", *rest]:
+                fields += _fields(wanted, rest)
+            case ["request", "args", *rest]:
+                fields += _fields(wanted, ["args", *rest])
+    if edit.spot.label:
+        name = edit.spot.label.rpartition(" ")[2]
+        return any(field[-1:] == [name] for field in fields)
+    return any(_overlaps(field, edit.spot.pointer) for field in fields)
+
+
+def _fields(wanted: Any, at: list[str]) -> list[list[str]]:
+    """The fields that a condition's schema names, or else the place of the condition."""
+    return [[*at, name] for name in _names(wanted)] or [at]
+
+
+def _names(schema: Any) -> Iterator[str]:
+    if isinstance(schema, dict):
+        yield from (*schema.get("properties", ()), *schema.get("required", ()))
+        schema = [schema.get(keyword) for keyword in ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")]
+    for part in schema if isinstance(schema, list) else ():
+        yield from _names(part)
+
+
+def _in_response(sign: Sign, operation: Operation, edit: Edit) -> bool:
+    status, _, part = edit.spot.label.partition(" ")
+    if "status-" in edit.rule:
+        statuses = (sign.value, sign.expected) if sign.check in WHOLE_ANSWER else ()
+        return any(fnmatchcase(str(seen), status.replace("X", "?")) for seen in statuses)
+    if part.startswith("header "):
+        return sign.check == "header" and part.removeprefix("header ") in sign.pointer.lower()
+    if part or sign.check in WHOLE_ANSWER or sign.check == "header":
+        return False
+    steps = pointers.split(sign.pointer)
+    if edit.spot.pointer:
+        return _overlaps(steps, edit.spot.pointer)
+    # A change to a whole answer concerns a sign only if that answer has the sign's field.
+    answer = canonical(operation.responses[status].content)
+    return all(f"{canonical(step)}: " in answer for step in steps if "*" not in step)
 
 
 def _overlaps(pattern: Sequence[str], pointer: Sequence[str]) -> bool:

@@ -74,8 +74,12 @@ class Normaliser:
     def joined(self, first: Schema, second: Schema) -> Schema:
         """The keywords of both, with their places. The second wins."""
         schema = dict(sorted((first | second).items()))
-        self.places(schema).update(self.places(second) | self.places(first))
-        self.places(schema).update({key: at for key, at in self.places(second).items() if key in second})
+        places = self.places(schema)
+        if second:
+            places |= self.places(second)
+        places |= {
+            key: place for key, place in self.places(first).items() if key not in second or key not in places
+        }
         return schema
 
     def _target(self, node: Node, depth: int, parts: int, watched: bool) -> Schema | bool:
@@ -156,7 +160,9 @@ class Normaliser:
                         prose = self.source.origins.prose
                         outer[key] = self.source.digest(f"{prose[outer[key]]} {prose[inner[key]]}")
                 schema = self.joined(inner, outer)
-        return False if schema == {"not": {}} else self.joined(schema, {})
+        for keyword in sorted(schema):
+            schema[keyword] = schema.pop(keyword)
+        return False if schema == {"not": {}} else schema
 
     def _as_one(self, keyword: str, branches: list[Any]) -> Schema | bool | None:
         if len(branches) == 1:

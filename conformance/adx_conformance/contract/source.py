@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from adx_conformance.contract.model import Notes, Origins, Place
-from adx_conformance.documents import Document
+from adx_conformance.documents import Document, weight
 from adx_conformance.errors import CannotRun
 
 T = TypeVar("T")
@@ -18,8 +18,8 @@ PROSE = frozenset({"description", "summary", "title", "$comment"})
 PROSE_PREFIX = "prose:"
 EXAMPLES = frozenset({"example", "examples"})
 
-# Upstream's contract comes to about 10,000 values with its references inlined.
-MAX_INLINED = 300_000
+# Upstream's contract comes to about 20,000 values with its references inlined.
+MAX_INLINED = 150_000
 
 _KINDS: dict[type, str] = {dict: "a mapping", list: "a list", str: "a string", bool: "true or false"}
 
@@ -71,8 +71,8 @@ class Source:
         self.origins = Origins()
         self.inlined = 0
 
-    def spend(self, node: Node, count: int = 1) -> None:
-        self.inlined += count
+    def spend(self, node: Node) -> None:
+        self.inlined += weight(node.key) + weight(node.value) - 1
         if self.inlined > MAX_INLINED:
             raise node.error(f"more than {MAX_INLINED:,} values, with references inlined")
 
@@ -101,8 +101,10 @@ class Source:
         members: dict[str, Node] = {}
         seen = set()
         while True:
-            self.spend(node, 1 + len(node.expect(dict)))
-            members = node.members() | members
+            node.expect(dict)
+            for member in (written := node.members()).values():
+                self.spend(member)
+            members = written | members
             if (reference := members.pop("$ref", None)) is None:
                 return Members(node, members)
             if id(node.value) in seen:
@@ -123,6 +125,7 @@ class Source:
         places = self.origins.places(notes)
         places[None] = members.node.place
         for key, node in sorted(members.items()):
+            self.spend(node)
             name = self._wordless(key)
             places[name] = node.place
             if key in known or key in EXAMPLES:
