@@ -32,7 +32,7 @@ class GuestActor:
             boot = f"import sys; sys.path.append('/proc/self/fd/{archive.fileno()}'); import guest.main as m"
             self._process = subprocess.Popen(
                 [*wrapper, python or sys.executable, "-I", "-S", "-B", "-Xutf8", "-c", f"{boot}; m.main()"],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 pass_fds=[archive.fileno()],

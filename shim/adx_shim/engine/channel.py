@@ -12,7 +12,6 @@ import dataclasses
 import functools
 import itertools
 import marshal
-import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
@@ -131,7 +130,6 @@ class Guest:
     def __init__(self, proxy: Any) -> None:
         self.proxy = proxy
         self.busy = False
-        self.incarnation = uuid.uuid4().hex
         self._loop = asyncio.get_running_loop()
         self._calls: dict[int, Call] = {}
         self._call_ids = itertools.count(1)
@@ -174,7 +172,7 @@ class Guest:
             raise self._end[0](self._end[1])
 
     async def call(
-        self, operation: str, options: Mapping[str, Any] | None = None, trace_id: str | None = None
+        self, operation: str, options: dict[str, Any] | None = None, trace_id: str | None = None
     ) -> Reply:
         """Run `module.function` of the guest package, with `options` as its keyword arguments."""
         call = self._open(operation, options or {}, trace_id)
@@ -184,7 +182,7 @@ class Guest:
             call.close()
 
     @contextlib.contextmanager
-    def stream(self, operation: str, options: Mapping[str, Any], trace_id: str | None) -> Iterator[Call]:
+    def stream(self, operation: str, options: dict[str, Any], trace_id: str | None) -> Iterator[Call]:
         call = self._open(operation, options, trace_id)
         try:
             yield call
@@ -218,7 +216,7 @@ class Guest:
         if reply.status != 200:
             raise GuestFailed(reply.body.decode(errors="replace"))
 
-    def _open(self, operation: str, options: Mapping[str, Any], trace_id: str | None) -> Call:
+    def _open(self, operation: str, options: dict[str, Any], trace_id: str | None) -> Call:
         self.require_alive()
         call_id = next(self._call_ids)
         call = self._calls[call_id] = Call(self, call_id, trace_id)

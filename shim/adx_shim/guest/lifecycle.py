@@ -47,6 +47,10 @@ def ping(call: Call) -> bytes:
     return b'{"status":"ok"}'
 
 
+def entrypoint(call: Call) -> bytes:
+    return b'{"status":"error","message":"inherit_entrypoint is not enabled for this sandbox"}'
+
+
 def freeze(call: Call) -> bytes:
     global _frozen
     with _gate:

@@ -31,9 +31,11 @@ SHELL_POLL_SECONDS = 0.05
 # How long to wait for a shell's prompt before typing anyway.
 PROMPT_SECONDS = 2.0
 
-# A search's encoded entries. execd refuses 1,500 names of 235 bytes and passes 9,000 short ones,
-# which both fit a budget that counts only names and paths.
-MAX_SEARCH_TEXT_BYTES = 512 * 2**10
+# The names and paths in one search result. execd refuses 717,000 bytes of them and passes 9,000
+# short entries; its exact budget is unknown, so this is about the most that fits both.
+MAX_SEARCH_TEXT_BYTES = 700_000
+# `?` and `*` in one pattern: execd refuses 235 as too large.
+MAX_WILDCARDS = 234
 
 # Three descriptors for each running command; the usual soft limit of 1,024 is too few.
 OPEN_FILES = 16_384

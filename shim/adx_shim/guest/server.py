@@ -33,7 +33,7 @@ class Cancelled(Exception):
 class Failure(Exception):
     """Ends an operation with an error body."""
 
-    def __init__(self, status: int, error: str, **fields: object) -> None:
+    def __init__(self, status: int, /, error: str, **fields: object) -> None:
         self.status = status
         self.body = {**fields, "error": error}
 

@@ -1,0 +1,357 @@
+"""Background commands: records with stable ids, which outlive the request that started them."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import select
+import subprocess
+import threading
+import time
+from collections import OrderedDict
+
+from . import limits, processes
+from .files import write_all
+from .server import Call, Failure, describe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .server import Json
+
+_CAPABILITIES = (
+    "stable-command-id",
+    "recoverable-command-result",
+    "multiplexed-command-watch",
+    "bounded-command-output",
+    "command-activity-lease",
+)
+_NO_ERROR = {"error": None, "error_code": None}
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class _Output:
+    def __init__(self) -> None:
+        self.kept = bytearray()
+        self.total = 0
+
+    def add(self, data: bytes) -> None:
+        self.kept += data[: limits.MAX_COMMAND_OUTPUT_BYTES - len(self.kept)]
+        self.total += len(data)
+
+
+class _Command:
+    def __init__(self, command_id: str, text: str, request: object) -> None:
+        self.id = command_id
+        self.text = text
+        self.request = request
+        self.pid = -1
+        self.status = "PENDING"
+        self.version = 1
+        self.times: Json = {"created_at_ms": _now_ms(), "started_at_ms": None, "finished_at_ms": None}
+        self.outputs = {"stdout": _Output(), "stderr": _Output()}
+        self.exit_code: int | None = None
+        self.exit_signal: int | None = None
+        self.spawn_error: str | None = None
+        self.stopped_as: str | None = None
+        self.stdin: int | None = None
+        self.stdin_ended = False
+        self.stdin_lock = threading.Lock()
+        self.waiters: set[threading.Event] = set()
+
+    @property
+    def running(self) -> bool:
+        return self.status in ("PENDING", "RUNNING")
+
+    def advance(self, status: str, moment: str) -> None:
+        self.times[moment] = _now_ms()
+        self.version += 1
+        self.status = status
+
+    def wait(self, call: Call, seconds: float | None) -> None:
+        if self.running and seconds != 0:
+            ended = threading.Event()
+            call.on_cancel = ended.set
+            self.waiters.add(ended)
+            call.detach()
+            if self.running:
+                ended.wait(seconds and min(seconds, threading.TIMEOUT_MAX / 2))
+            self.waiters.discard(ended)
+            call.check()
+
+    def stop(self, status: str) -> None:
+        self.stopped_as = self.stopped_as or status
+        processes.kill_group(self.pid)
+
+    def close_stdin(self) -> None:
+        if self.stdin is not None:
+            os.close(self.stdin)
+            self.stdin = None
+
+    def record(self, *, by_pid: bool = False, with_output: bool = True) -> Json:
+        status, running = self.status, self.running
+        record = {
+            "command_id": self.id,
+            "pid": self.pid,
+            "cmd": self.text,
+            "status": status,
+            "running": running,
+            "state_version": self.version,
+            "exit_code": self.exit_code,
+            "exit_signal": self.exit_signal,
+            "error_code": self.spawn_error and "SPAWN_FAILED",
+            "error_message": self.spawn_error,
+            **self.times,
+        }
+        for name, output in self.outputs.items():
+            record[name] = output.kept.decode(errors="replace") if with_output and not running else ""
+            record[f"{name}_total_bytes"] = output.total
+            record[f"{name}_retained_bytes"] = len(output.kept)
+            record[f"{name}_truncated"] = output.total > len(output.kept)
+        record["truncated"] = record["stdout_truncated"] or record["stderr_truncated"]
+        if by_pid:  # The older form of the record.
+            record |= {"status": "running" if running else "done", "error": None}
+            if self.spawn_error:
+                raise Failure(400, **record | {"status": "error", "error": self.spawn_error})
+            if self.exit_code is None and not running:
+                record["exit_code"] = -1
+        return record
+
+
+class _Registry:
+    def __init__(self) -> None:
+        self.commands: dict[str, _Command] = {}
+        self.expired: OrderedDict[str, None] = OrderedDict()
+        self.sequence = itertools.count()
+        self._retired: OrderedDict[str, tuple[float, int]] = OrderedDict()
+        self._retained_bytes = 0
+        self._lock = threading.Lock()
+
+    def retire(self, command: _Command) -> None:
+        """Start the clock on a command that will not change again."""
+        size = sum(len(output.kept) for output in command.outputs.values())
+        with self._lock:
+            self._retired[command.id] = (time.monotonic() + limits.COMMAND_TTL_SECONDS, size)
+            self._retained_bytes += size
+        self.evict()
+
+    def evict(self, room: int = 0) -> None:
+        with self._lock:
+            while self._retired:
+                oldest, (expires, size) = next(iter(self._retired.items()))
+                if (
+                    expires > time.monotonic()
+                    and len(self.commands) + room <= limits.MAX_COMMANDS
+                    and self._retained_bytes <= limits.MAX_RETAINED_OUTPUT_BYTES
+                ):
+                    return
+                self.expired[oldest] = None
+                del self._retired[oldest], self.commands[oldest]
+                self._retained_bytes -= size
+                if len(self.expired) > limits.MAX_EXPIRED_IDS:
+                    self.expired.popitem(last=False)
+
+    def find(self, command_id: str | None, pid: int) -> _Command | None:
+        self.evict()
+        if command_id is not None:
+            return self.commands.get(command_id)
+        return next((one for one in list(self.commands.values())[::-1] if one.pid == pid), None)
+
+    def require(self, command_id: str | None, pid: int) -> _Command:
+        if command := self.find(command_id, pid):
+            return command
+        if command_id in self.expired:
+            message = "command result expired"
+            raise Failure(410, message, error_code="COMMAND_EXPIRED", command_id=command_id)
+        raise _not_found(command_id, pid, status="error" if command_id is None else "not_found")
+
+
+_registry = _Registry()
+
+
+def _not_found(command_id: str | None, pid: int, **fields: str) -> Failure:
+    what = f"process with pid {pid}" if command_id is None else f"command with id {command_id}"
+    message = f"No {what}; commands do not survive a restart of their environment"
+    return Failure(404, message, error_code="COMMAND_NOT_FOUND", **fields)
+
+
+def capabilities(call: Call) -> Json:
+    return {"protocol_version": 1, "capabilities": _CAPABILITIES}
+
+
+def start(
+    call: Call,
+    command_id: str | None,
+    command: str,
+    cwd: str | None,
+    env: dict[str, str],
+    want_stdin: bool,
+    timeout: float | None,
+) -> Json:
+    name = command_id or f"legacy-{_now_ms()}-{next(_registry.sequence)}"
+    request = (command, cwd, env, want_stdin, timeout)
+
+    def refusal(status: int, code: str, message: str, pid: int = -1) -> Failure:
+        return Failure(status, message, error_code=code, command_id=name, pid=pid)
+
+    if known := _registry.find(name, -1):
+        if known.request != request:
+            raise refusal(
+                409, "COMMAND_CONFLICT", "command_id already exists with a different request", known.pid
+            )
+        return _started(known)
+    if name in _registry.expired:
+        raise refusal(410, "COMMAND_EXPIRED", "command result expired; command_id cannot be reused")
+    _registry.evict(room=1)
+    if len(_registry.commands) >= limits.MAX_COMMANDS:
+        raise refusal(429, "RESOURCE_EXHAUSTED", "command registry is full")
+
+    fresh = _registry.commands[name] = _Command(name, command, request)
+    stdin = subprocess.PIPE if want_stdin else subprocess.DEVNULL
+    try:
+        pipes = (subprocess.PIPE, subprocess.PIPE)
+        process = processes.spawn(call, command, cwd, processes.variables(env), pipes, stdin)
+    except processes.ReservedVariable as error:
+        _registry.retire(fresh)  # As in execd, the id is spent and its record stays PENDING.
+        raise refusal(400, "INVALID_ARGUMENT", str(error)) from None
+    except (OSError, ValueError) as error:
+        fresh.spawn_error = describe(error)
+        _finish(fresh, "FAILED")
+        return fresh.record(by_pid=command_id is None)
+
+    with call.server.busy(), process:
+        fresh.pid = process.pid
+        if process.stdin:
+            fresh.stdin = os.dup(process.stdin.fileno())
+            os.set_blocking(fresh.stdin, False)
+            process.stdin.close()
+        fresh.advance("RUNNING", "started_at_ms")
+        call.answer(_started(fresh))
+        call.detach()
+        pipes_left = _run_to_end(fresh, process, timeout)
+    _drain(pipes_left)
+    return {}
+
+
+def _started(command: _Command) -> Json:
+    return {"command_id": command.id, "pid": command.pid, "status": command.status, **_NO_ERROR}
+
+
+def _run_to_end(command: _Command, process: subprocess.Popen[bytes], timeout: float | None) -> list[int]:
+    """Collect output until the command is over. Return the pipes that its children still hold."""
+    assert process.stdout
+    assert process.stderr
+    outputs = dict(
+        zip((process.stdout.fileno(), process.stderr.fileno()), command.outputs.values(), strict=True)
+    )
+    deadline = time.monotonic() + (timeout or float("inf"))
+    poller, exited = select.poll(), False
+    with open(os.pidfd_open(process.pid), "rb", 0) as handle:
+        for descriptor in (*outputs, handle.fileno()):
+            poller.register(descriptor, select.POLLIN)
+        while outputs or not exited:
+            if (left := deadline - time.monotonic()) <= 0:
+                if exited:
+                    break
+                command.stop("TIMED_OUT")
+                process.kill()
+                left = deadline = float("inf")
+            for descriptor, _ in poller.poll(min(left, 3600) * 1000):
+                if descriptor not in outputs:
+                    exited = True
+                    deadline = time.monotonic() + limits.LATE_OUTPUT_SECONDS
+                elif data := os.read(descriptor, 2**16):
+                    outputs[descriptor].add(data)
+                    continue
+                outputs.pop(descriptor, None)
+                poller.unregister(descriptor)
+    code = process.wait()
+    if command.stopped_as:
+        command.exit_signal = 9
+    else:
+        command.exit_code, command.exit_signal = (code, None) if code >= 0 else (-1, -code)
+    _finish(command, command.stopped_as or ("FAILED" if code else "SUCCEEDED"))
+    with command.stdin_lock:
+        command.close_stdin()
+    return [os.dup(descriptor) for descriptor in outputs]
+
+
+def _finish(command: _Command, status: str) -> None:
+    command.advance(status, "finished_at_ms")
+    for waiter in command.waiters.copy():
+        waiter.set()
+    _registry.retire(command)
+
+
+def _drain(pipes: list[int]) -> None:
+    """Discard what children write after the record closed, so that they do not die of SIGPIPE."""
+    poller = select.poll()
+    for pipe in pipes:
+        poller.register(pipe, select.POLLIN)
+    while pipes:
+        for pipe, _ in poller.poll():
+            if not os.read(pipe, 2**16):
+                poller.unregister(pipe)
+                pipes.remove(pipe)
+                os.close(pipe)
+
+
+def poll(call: Call, command_id: str | None, pid: int, seconds: float) -> Json:
+    command = _registry.require(command_id, pid)
+    command.wait(call, seconds)
+    return command.record(by_pid=command_id is None)
+
+
+def wait(call: Call, command_id: str | None, pid: int, seconds: float | None) -> Json:
+    command = _registry.require(command_id, pid)
+    command.wait(call, seconds)
+    if command.running:
+        message = "command wait timed out"
+        return {"status": "running", "error_code": "WAIT_TIMEOUT", "error_message": message, "error": None}
+    return command.record(by_pid=command_id is None)
+
+
+def watch(call: Call, command_id: str) -> Json:
+    """Send the state of a running command as a piece, and its last state as the answer."""
+    command = _registry.require(command_id, -1)
+    if command.running:
+        call.send(b'{"status":"%b","stateVersion":%d}' % (command.status.encode(), command.version))
+        command.wait(call, None)
+    return {"status": command.status, "stateVersion": command.version}
+
+
+def kill(call: Call, command_id: str | None, pid: int) -> Json:
+    command = _registry.find(command_id, pid)
+    if not command or command.status != "RUNNING":
+        return {"status": "ALREADY_EXITED" if command else "NOT_FOUND", "killed": False, **_NO_ERROR}
+    command.stop("KILLED")
+    command.wait(call, limits.STALL_SECONDS)
+    return {"status": "KILLED", "killed": True, **_NO_ERROR}
+
+
+def listing(call: Call) -> Json:
+    _registry.evict()
+    return {"processes": [command.record(with_output=False) for command in list(_registry.commands.values())]}
+
+
+def send_stdin(call: Call, command_id: str | None, pid: int, data: bytes, eof: bool) -> Json:
+    if not (command := _registry.find(command_id, pid)):
+        raise _not_found(command_id, pid)
+    if command.status != "RUNNING":
+        raise Failure(400, "the command is not running", error_code="COMMAND_NOT_RUNNING")
+    call.detach()
+    with command.stdin_lock:
+        if command.stdin is None:
+            if eof and command.stdin_ended:
+                return _NO_ERROR
+            raise Failure(400, "stdin is closed, or was not asked for", error_code="STDIN_UNAVAILABLE")
+        try:
+            write_all(command.stdin, data)
+        except OSError as error:
+            raise Failure(400, describe(error), error_code="STDIN_WRITE_FAILED") from None
+        if eof:
+            command.stdin_ended = True
+            command.close_stdin()
+    return _NO_ERROR

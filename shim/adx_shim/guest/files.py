@@ -1,0 +1,214 @@
+"""Actions on one path. Paths are used as given, and answers repeat their spelling."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import select
+import stat
+
+from . import limits
+from .lifecycle import Changing
+from .server import Call, Failure, describe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .server import Json
+
+# A path with a NUL is a ValueError, and a very deep one exhausts the recursion of makedirs and rmtree.
+PATH_ERRORS = (OSError, ValueError, RecursionError)
+ENTRY_TYPES = {stat.S_IFDIR: "dir", stat.S_IFLNK: "symlink"}
+
+
+def read(call: Call, path: str, binary: bool, failure_status: int) -> Json | bytes:
+    try:
+        descriptor = without_blocking(path, os.O_RDONLY)
+        try:
+            data = _read_all(call, descriptor)
+        finally:
+            os.close(descriptor)
+    except PATH_ERRORS as error:
+        raise Failure(failure_status, describe(error), data=None) from None
+    if binary:
+        return b'{"data":"%b","error":null}' % data.hex().encode()
+    return {"data": data.decode(errors="replace"), "error": None}
+
+
+def write(call: Call, path: str, data: bytes, append: bool, failure_status: int) -> Json:
+    try:
+        _write_at(call, path, data, 0, append)
+        entry = _entry(path)
+    except PATH_ERRORS as error:
+        raise Failure(failure_status, describe(error), name="", path=path, type="", size=0) from None
+    return {key: entry[key] for key in ("name", "path", "type", "size", "error")}
+
+
+def read_chunk(call: Call, path: str, offset: int, limit: int) -> Json:
+    place = {"path": path, "offset": offset}
+    if limit > limits.QUICK_BYTES:
+        call.detach()
+    try:
+        with open(path, "rb", 0, opener=without_blocking) as file:
+            data = os.pread(file.fileno(), limit, offset)
+            eof = not data or offset + len(data) >= os.fstat(file.fileno()).st_size
+    except PATH_ERRORS as error:
+        raise Failure(400, describe(error), **place, data="", bytes_read=0, eof=True) from None
+    return {**place, "data": data.hex(), "bytes_read": len(data), "eof": eof, "error": None}
+
+
+def write_chunk(call: Call, path: str, data: bytes, offset: int) -> Json:
+    try:
+        _write_at(call, path, data, offset)
+    except PATH_ERRORS as error:
+        raise Failure(400, describe(error), path=path, offset=offset, bytes_written=0) from None
+    return {"path": path, "offset": offset, "bytes_written": len(data), "error": None}
+
+
+def exists(call: Call, path: str) -> Json:
+    return {"exists": os.path.exists(path)}
+
+
+def info(call: Call, path: str) -> Json:
+    with contextlib.suppress(*PATH_ERRORS):
+        os.stat(path)  # As in execd, a dangling link is not found.
+        return _entry(path)
+    raise Failure(400, f"path not found: {path}")
+
+
+def make_dir(call: Call, path: str) -> Json:
+    existed = os.path.isdir(path)
+    try:
+        with Changing(call):
+            os.makedirs(path or ".", exist_ok=True)
+    except PATH_ERRORS as error:
+        raise Failure(400, describe(error), created=False) from None
+    return {"created": not existed, "error": None}
+
+
+def remove(call: Call, path: str) -> Json:
+    call.detach()
+    try:
+        with Changing(call):
+            if stat.S_ISDIR(os.lstat(path).st_mode):
+                import shutil
+
+                shutil.rmtree(path)
+            else:
+                os.unlink(path)
+    except PATH_ERRORS as error:
+        raise Failure(400, describe(error)) from None
+    return {"error": None}
+
+
+def rename(call: Call, old_path: str, new_path: str) -> Json:
+    try:
+        with Changing(call):
+            os.rename(old_path, new_path)
+        return _entry(new_path)
+    except PATH_ERRORS as error:
+        raise Failure(400, describe(error)) from None
+
+
+def split(path: str) -> tuple[str, str]:
+    """Parent and name, as Rust has them: trailing `/` and `.` do not count, and `..` is no name."""
+    parts = path.split("/")
+    while len(parts) > 1 and parts[-1] in ("", "."):
+        parts.pop()
+    name = parts.pop()
+    parent = "/".join(parts) or ("/" if path.startswith("/") else ".")
+    return parent, "" if name in (".", "..") else name
+
+
+def without_blocking(path: str, flags: int) -> int:
+    """Open even a FIFO or a device at once."""
+    return os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
+
+
+def create(path: str, flags: int) -> int:
+    """Open for writing, making the file and its parents as needed. A FIFO with no reader fails at once."""
+    flags |= os.O_WRONLY | os.O_CREAT
+    try:
+        return without_blocking(path, flags)
+    except FileNotFoundError:
+        os.makedirs(split(path)[0], exist_ok=True)
+        return without_blocking(path, flags)
+
+
+def write_all(descriptor: int, data: bytes, stall: float | None = limits.STALL_SECONDS) -> None:
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:
+            if _await(descriptor, select.POLLOUT, stall) & select.POLLHUP:
+                raise BrokenPipeError(errno.EPIPE, "") from None
+
+
+def _entry(path: str) -> Json:
+    status = os.lstat(path)
+    return {
+        "name": split(path)[1],
+        "path": path,
+        "type": ENTRY_TYPES.get(stat.S_IFMT(status.st_mode), "file"),
+        "size": status.st_size,
+        "permissions": f"{status.st_mode & 0o777:o}",
+        "modified_time": max(status.st_mtime, 0.0),
+        "error": None,
+    }
+
+
+def _await(descriptor: int, event: int, seconds: float | None) -> int:
+    poller = select.poll()
+    poller.register(descriptor, event)
+    if ready := poller.poll(seconds and seconds * 1000):
+        return ready[0][1]
+    raise TimeoutError(f"no progress for {seconds:g} seconds")
+
+
+def _read_all(call: Call, descriptor: int) -> bytes:
+    status = os.fstat(descriptor)
+    if stat.S_ISREG(status.st_mode) and 0 < status.st_size <= limits.QUICK_BYTES:
+        data = os.read(descriptor, status.st_size + 1)
+        if len(data) == status.st_size:
+            return data
+        os.lseek(descriptor, 0, os.SEEK_SET)
+    call.detach()
+    pieces: list[bytes] = []
+    size = 0
+    while max(size, status.st_size) <= limits.MAX_READ_BYTES:
+        call.check()
+        _await(descriptor, select.POLLIN, limits.STALL_SECONDS)
+        with contextlib.suppress(BlockingIOError):
+            if not (piece := os.read(descriptor, max(status.st_size - size, limits.QUICK_BYTES))):
+                return b"".join(pieces)
+            pieces.append(piece)
+            size += len(piece)
+    raise OSError(f"the file is larger than {limits.MAX_READ_BYTES} bytes; download it instead")
+
+
+def _write_at(call: Call, path: str, data: bytes, offset: int, append: bool = False) -> None:
+    """Write in place. At offset 0, and not appending, the data replaces the content."""
+    with Changing(call), open(create(path, os.O_APPEND if append else 0), "wb", 0) as file:
+        descriptor = file.fileno()
+        status = os.fstat(descriptor)
+        regular = stat.S_ISREG(status.st_mode)
+        if not regular or max(len(data), status.st_size) > limits.QUICK_BYTES:
+            call.detach()
+        if regular and data and not append:
+            _reserve(descriptor, offset, len(data), status.st_size)
+        if offset:
+            file.seek(offset)
+        write_all(descriptor, data)
+        if regular and not (offset or append) and status.st_size > len(data):
+            file.truncate(len(data))
+
+
+def _reserve(descriptor: int, offset: int, length: int, old_size: int) -> None:
+    """Meet a full disk before the old content is touched."""
+    try:
+        os.posix_fallocate(descriptor, offset, length)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            os.ftruncate(descriptor, old_size)
+            raise

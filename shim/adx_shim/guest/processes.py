@@ -1,0 +1,155 @@
+"""Starting a process, and running one to its end (process.exec)."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import select
+import signal
+import subprocess
+import time
+
+from . import lifecycle, limits
+from .server import Call, describe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .server import Json
+
+# How often output is measured: quickly while it grows, since `yes` writes a gigabyte a second.
+_SHORTEST_TICK, _LONGEST_TICK = 0.01, 0.5
+_NOTHING = os.open(os.devnull, os.O_RDONLY)
+
+
+class ReservedVariable(ValueError):
+    pass
+
+
+def spawn(
+    call: Call,
+    command: str | list[str],
+    cwd: str | None,
+    env: dict[str, str],
+    outputs: tuple[int, int],
+    stdin: int = _NOTHING,
+) -> subprocess.Popen[bytes]:
+    """Start a process group. The calling thread must also be the one that waits for it."""
+    argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+    if not (argv and all(isinstance(word, str) for word in argv)):
+        raise ValueError("a command given as an array must be one or more strings")
+    with lifecycle.Changing(call):
+        return subprocess.Popen(
+            argv, stdin=stdin, stdout=outputs[0], stderr=outputs[1], cwd=cwd or None, env=env, process_group=0
+        )
+
+
+def variables(given: dict[str, str] | None, replace: bool = False) -> dict[str, str]:
+    if given is None:
+        return lifecycle.variables
+    merged = {} if replace else dict(lifecycle.variables)
+    for name, value in given.items():
+        if name.startswith(lifecycle.RESERVED_PREFIX):
+            raise ReservedVariable(f"environment variable {name} uses the reserved ADX_ prefix")
+        # execd passes on a name that holds `=`, and the command reads it up to the first one.
+        name, _, value = f"{name}={value}".partition("=")
+        if name:
+            merged[name] = value
+    return merged
+
+
+def kill_group(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+def execute(
+    call: Call,
+    command: str | list[str],
+    cwd: str | None,
+    env: dict[str, str] | None,
+    replace_env: bool,
+    timeout: float | None,
+    exit_signal: bool,
+) -> Json:
+    """Output goes to files, as in execd, so a background child that holds it delays nothing."""
+    outputs: list[int] = []
+    try:
+        try:
+            for _ in range(2):
+                outputs.append(os.memfd_create("output"))
+                fcntl.flock(outputs[-1], fcntl.LOCK_SH)
+            process = spawn(call, command, cwd, variables(env, replace_env), (outputs[0], outputs[1]))
+        except (OSError, ValueError) as error:
+            return {"stdout": "", "stderr": describe(error), "exit_code": -1}
+        call.detach()
+        notice = _supervise(process.pid, outputs, timeout)
+        if notice:
+            kill_group(process.pid)
+            process.kill()  # It may have left its group.
+        code = process.wait()
+        notice = notice or _overflow(outputs)
+        result = {"stdout": _text(outputs[0]), "stderr": notice or _text(outputs[1]), "exit_code": code}
+        if exit_signal:
+            result["exit_signal"] = signal.SIGKILL.value if notice else -code if code < 0 else None
+        if notice or (exit_signal and code < 0):
+            result["exit_code"] = -1
+        call.answer(result)
+        _discard_late_output(outputs)
+        return result
+    finally:
+        for output in outputs:
+            os.close(output)
+
+
+def _supervise(pid: int, outputs: list[int], timeout: float | None) -> str | None:
+    """Wait for the process to end, or say why it must be killed."""
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    tick, written = _SHORTEST_TICK, 0
+    with open(os.pidfd_open(pid), "rb", 0) as handle:
+        ended = select.poll()
+        ended.register(handle, select.POLLIN)
+        while (left := deadline - time.monotonic()) > 0:
+            if ended.poll(min(left, tick) * 1000):
+                return None
+            if notice := _overflow(outputs):
+                return notice
+            before, written = written, _largest(outputs)
+            tick = _SHORTEST_TICK if written != before else min(tick * 2, _LONGEST_TICK)
+    return f"Command timed out after {timeout:g} seconds"
+
+
+def _largest(outputs: list[int]) -> int:
+    return max([os.fstat(output).st_size for output in outputs])
+
+
+def _overflow(outputs: list[int]) -> str | None:
+    if _largest(outputs) <= limits.MAX_EXEC_OUTPUT_BYTES:
+        return None
+    return f"Command wrote more than {limits.MAX_EXEC_OUTPUT_BYTES} bytes of output; redirect it to a file"
+
+
+def _text(output: int) -> str:
+    size = min(os.fstat(output).st_size, limits.MAX_EXEC_OUTPUT_BYTES)
+    return os.pread(output, size, 0).decode(errors="replace")
+
+
+def _discard_late_output(outputs: list[int]) -> None:
+    """Keep emptying the files while background children hold them, or they would fill the memory.
+
+    The shared lock lasts as long as any process has the original descriptor.
+    """
+    for index, inherited in enumerate(outputs):
+        outputs[index] = os.open(f"/proc/self/fd/{inherited}", os.O_WRONLY)
+        os.close(inherited)
+    tick = _SHORTEST_TICK
+    while True:
+        try:
+            for output in outputs:
+                fcntl.flock(output, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        except BlockingIOError:
+            tick = _SHORTEST_TICK if _largest(outputs) else min(tick * 2, _LONGEST_TICK)
+            for output in outputs:
+                os.ftruncate(output, 0)
+            time.sleep(tick)

@@ -1,0 +1,221 @@
+"""Listing and searching. Entries are written straight to JSON text, which is most of their cost."""
+
+from __future__ import annotations
+
+import errno
+import itertools
+import os
+import time
+from json.encoder import encode_basestring_ascii as quote
+
+from . import globs, limits
+from .files import ENTRY_TYPES
+from .server import Call, Failure, describe
+
+_ERROR_CODES: dict[object, str] = {
+    errno.ENOENT: "FILE_NOT_FOUND",
+    errno.ENOTDIR: "NOT_A_DIRECTORY",
+    errno.EACCES: "PERMISSION_DENIED",
+    errno.EPERM: "PERMISSION_DENIED",
+}
+_DIRECTORY = 0o040000
+_TYPE_BITS = 0o170000
+# What execd reports for an entry that it cannot examine.
+_UNKNOWN = os.stat_result((0,) * 10, {"st_mtime": 0.0})
+# A search looks at its deadline and its caller between batches of this many entries.
+_BATCH = 1024
+
+
+class _Modes(dict[int, str]):
+    """The JSON fields that a file mode decides. A tree has only a few modes."""
+
+    def __init__(self, permissions: bool) -> None:
+        self._permissions = permissions
+
+    def __missing__(self, mode: int) -> str:
+        permissions = f'"{mode & 0o777:o}"' if self._permissions else "null"
+        self[mode] = f'"type":"{ENTRY_TYPES.get(mode & _TYPE_BITS, "file")}","permissions":{permissions}'
+        return self[mode]
+
+
+class _Walk:
+    """What a listing and a search share: how to write an entry, and how to fail."""
+
+    def __init__(
+        self, call: Call, permissions: bool, skip_unreadable: bool, failure_status: int, error_codes: bool
+    ) -> None:
+        call.detach()
+        self.call = call
+        self.modes = _Modes(permissions)
+        self.skip_unreadable = skip_unreadable
+        self.failure_status = failure_status
+        self.error_codes = error_codes
+
+    def entry(self, quoted_prefix: str, name: str, status: os.stat_result) -> str:
+        quoted = quote(name)
+        modified = status.st_mtime
+        return (
+            f'{{"name":{quoted},"path":{quoted_prefix}{quoted[1:]},{self.modes[status.st_mode]},'
+            f'"size":{status.st_size},"modified_time":{modified if modified > 0 else 0.0}}}'
+        )
+
+    def passes_over(self, error: Exception) -> bool:
+        """Whether to go on after an error below the root. What vanished meanwhile is never an error."""
+        return self.skip_unreadable or isinstance(error, FileNotFoundError)
+
+    def failure(self, doing: str, error: Exception, plain_code: str | None) -> Failure:
+        code = plain_code
+        if self.error_codes:
+            code = _ERROR_CODES.get(getattr(error, "errno", None), "FILESYSTEM_ERROR")
+        fields = {"error_code": code} if code else {}
+        return Failure(self.failure_status, f"{doing}: {describe(error)}", entries=[], **fields)
+
+
+def listing(call: Call, path: str, depth: int, **style: int) -> bytes:
+    """Depth first, parents before children, siblings by name."""
+    walk = _Walk(call, **style)  # type: ignore[arg-type]
+    entries: list[str] = []
+
+    def visit(directory: str, levels: int) -> None:
+        call.check()
+        descriptor = -1
+        try:
+            descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+            prefix = _as_prefix(directory)
+            quoted_prefix = quote(prefix)[:-1]
+            for name in sorted(os.listdir(descriptor)):
+                if not name.isascii():
+                    name = _lossy(name)
+                try:
+                    status = os.lstat(name, dir_fd=descriptor)
+                except OSError:
+                    status = _UNKNOWN
+                entries.append(walk.entry(quoted_prefix, name, status))
+                if levels and status.st_mode & _TYPE_BITS == _DIRECTORY:
+                    visit(prefix + name, levels - 1)
+        except (OSError, ValueError) as error:
+            if directory is path or not walk.passes_over(error):
+                raise walk.failure(f"Failed to list {directory}", error, None) from None
+        finally:
+            if descriptor >= 0:
+                os.close(descriptor)
+
+    visit(path, depth - 1)
+    return f'{{"entries":[{",".join(entries)}],"error":null}}'.encode()
+
+
+class _Search:
+    def __init__(
+        self,
+        walk: _Walk,
+        pattern: str,
+        exclude_patterns: list[str],
+        directories: bool,
+        max_results: int,
+        max_entries: int | None,
+        timeout_ms: int | None,
+    ) -> None:
+        self.walk = walk
+        self.directories = directories
+        self.max_results = max_results
+        self.max_entries = max_entries or float("inf")
+        self.deadline = time.monotonic() + (timeout_ms or float("inf")) / 1000
+        self.found: list[tuple[str, str]] = []
+        self.scanned = self.text_bytes = 0
+        self.wanted, *self.excluded = map(self.compile, (pattern, *exclude_patterns))
+
+    def compile(self, pattern: str) -> globs.Glob:
+        self.walk.call.check()
+        try:
+            return globs.compiled(pattern)
+        except ValueError as error:
+            fields = {"entries": [], "error_code": "INVALID_ARGUMENT"} if self.walk.error_codes else {}
+            raise Failure(400, f"invalid search pattern: {error}", **fields) from None
+
+    def scan(self, directory: str, descend: bool) -> list[str]:
+        """Take the matches in one directory, and return its subdirectories."""
+        prefix = _as_prefix(directory)
+        shown = _lossy(prefix)
+        clue = self.wanted.clue(shown)
+        if "\N{REPLACEMENT CHARACTER}" in clue:
+            clue = ""
+        below: list[str] = []
+        descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            with os.scandir(descriptor) as entries:
+                while batch := list(itertools.islice(entries, _BATCH)):
+                    self.scanned += len(batch)
+                    if self.scanned > self.max_entries:
+                        raise _exhausted("max_entries")
+                    self.check()
+                    if descend:
+                        below += [
+                            prefix + entry.name
+                            for entry in batch
+                            if entry.is_dir() and not entry.is_symlink()
+                        ]
+                    for entry in [entry for entry in batch if clue in entry.name]:
+                        self.consider(shown, entry)
+        finally:
+            os.close(descriptor)
+        return below
+
+    def consider(self, prefix: str, entry: os.DirEntry[str]) -> None:
+        self.check()
+        name = _lossy(entry.name)
+        if not self.wanted.matches(prefix, name) or any(glob.matches(prefix, name) for glob in self.excluded):
+            return
+        if not self.directories and entry.is_dir(follow_symlinks=False):
+            return
+        try:
+            status = entry.stat(follow_symlinks=False)
+        except FileNotFoundError:
+            return
+        path = prefix + name
+        self.found.append((path, self.walk.entry(quote(prefix)[:-1], name, status)))
+        self.text_bytes += len(f"{path}{name}".encode())
+        if len(self.found) > self.max_results:
+            raise _exhausted("max_results")
+        if self.text_bytes > limits.MAX_SEARCH_TEXT_BYTES:
+            raise _exhausted("response budget")
+
+    def check(self) -> None:
+        self.walk.call.check()
+        if time.monotonic() > self.deadline:
+            raise Failure(408, "file search timeout_ms exceeded", entries=[], error_code="DEADLINE_EXCEEDED")
+
+
+def search(call: Call, path: str, depth: int, query: dict[str, object], **style: int) -> bytes:
+    """Sorted by whole path."""
+    walk = _Walk(call, **style)  # type: ignore[arg-type]
+    state = _Search(walk, **query)  # type: ignore[arg-type]
+    pending = [(path, depth - 1)]
+    while pending:
+        directory, levels = pending.pop()
+        try:
+            pending += [(below, levels - 1) for below in state.scan(directory, levels > 0)]
+        except (OSError, ValueError) as error:
+            if not (_has_no_entries(path, error, walk) if directory is path else walk.passes_over(error)):
+                raise walk.failure(f"file search {_lossy(directory)}", error, "FILESYSTEM_ERROR") from None
+    entries = ",".join([entry for _, entry in sorted(state.found)])
+    return f'{{"entries":[{entries}],"scanned_entries":{state.scanned},"error":null}}'.encode()
+
+
+def _has_no_entries(root: str, error: Exception, walk: _Walk) -> bool:
+    """A root that is missing or no directory is empty. Only with error codes is one below a file an error."""
+    if isinstance(error, NotADirectoryError):
+        return not walk.error_codes or os.path.exists(root)
+    return isinstance(error, FileNotFoundError)
+
+
+def _exhausted(limit: str) -> Failure:
+    message = f"file search {limit} exceeded; narrow the search"
+    return Failure(429, message, entries=[], error_code="RESOURCE_EXHAUSTED")
+
+
+def _as_prefix(directory: str) -> str:
+    return directory if directory.endswith("/") else directory + "/"
+
+
+def _lossy(name: str) -> str:
+    return name if name.isascii() else os.fsencode(name).decode(errors="replace")

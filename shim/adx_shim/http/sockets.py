@@ -1,0 +1,174 @@
+"""The two WebSockets: an interactive terminal, and news of background commands."""
+
+import asyncio
+import contextlib
+import re
+import uuid
+from typing import Any, Literal
+
+import msgspec
+from falcon import WebSocketDisconnected
+from falcon.asgi import App, Request, Response, WebSocket
+
+from adx_shim.actions.base import Name
+from adx_shim.dialect import Dialect
+from adx_shim.engine.channel import Call, GuestFailed
+from adx_shim.environments.registry import Environments
+from adx_shim.errors import ApiError
+from adx_shim.guest import wire
+from adx_shim.http.direct import PREFIX, Query, Resource, deadline_of
+
+# Both from the contract.
+MAX_PTY_ARGUMENTS = 256
+MAX_PTY_SIZE = 65_535
+# As many commands as one environment can have.
+MAX_SUBSCRIPTIONS = 4096
+
+_RESIZE = re.compile("RESIZE:([0-9]{1,5}):([0-9]{1,5})")
+_END_OF_TRANSMISSION = b"\x04"
+_POLICY_VIOLATION = 1008
+
+
+def add_routes(app: App[Request, Response], environments: Environments, dialect: Dialect) -> None:
+    app.add_route(f"{PREFIX}/pty", Pty(environments))
+    app.add_route("/api/environment/v1/commands/watch", Watch(environments))
+
+
+async def _send(ws: WebSocket, **fields: object) -> None:
+    await ws.send_text(msgspec.json.encode(fields).decode())
+
+
+async def _next_message(ws: WebSocket) -> bytes | str:
+    """Falcon's public methods each take only one kind of message, and discard the other."""
+    event = await ws._receive()
+    message: bytes | str = event["bytes"] if event.get("text") is None else event["text"]
+    return message
+
+
+class Pty(Resource):
+    async def on_websocket(self, req: Request, ws: WebSocket, environment_id: str) -> None:
+        try:
+            options, deadline = _terminal_options(Query(req)), deadline_of(req)
+            environment = self.environments.use(environment_id)
+        except ApiError:
+            return  # Closing before accepting is a 403, the only refusal that gunicorn can send.
+        await ws.accept()
+        event = {"version": 1, "session_id": f"pty-{uuid.uuid4()}"}
+        with contextlib.suppress(WebSocketDisconnected):
+            try:
+                async with asyncio.timeout_at(deadline), environment as guest:
+                    with guest.stream("terminals.attach", options, None) as call:
+                        ending = await _converse(ws, call, event)
+            except (ApiError, GuestFailed, TimeoutError) as error:
+                ending = {"type": "error", "message": str(error) or "the processing deadline passed"}
+            await _send(ws, **event, **ending)
+
+
+def _terminal_options(query: Query) -> dict[str, Any]:
+    argv = query.every("command")
+    if not 1 <= len(argv) <= MAX_PTY_ARGUMENTS:
+        raise ApiError(400, f"command must be given 1 to {MAX_PTY_ARGUMENTS} times")
+    query.choice("protocol", "environment.pty.v1")
+    rows, columns = query.integer("rows", 1, MAX_PTY_SIZE), query.integer("cols", 1, MAX_PTY_SIZE)
+    return {"argv": argv, "rows": rows or 24, "columns": columns or 80}
+
+
+async def _converse(ws: WebSocket, call: Call, event: dict[str, Any]) -> dict[str, Any]:
+    """Carry keys in and output out until either side ends. Return the last event's fields."""
+    halves = [
+        asyncio.create_task(_show_output(ws, call, event)),
+        asyncio.create_task(_forward_keys(ws, call)),
+    ]
+    try:
+        await asyncio.wait(halves, return_when=asyncio.FIRST_COMPLETED)
+        return next(half for half in halves if half.done()).result()
+    finally:
+        for half in halves:
+            half.cancel()
+        await asyncio.gather(*halves, return_exceptions=True)
+
+
+async def _show_output(ws: WebSocket, call: Call, event: dict[str, Any]) -> dict[str, Any]:
+    while (reply := await call.receive()).status == wire.PIECE:
+        await (ws.send_data(reply.body) if reply.body else _send(ws, **event, type="started"))
+    result = msgspec.json.decode(reply.body)
+    if reply.status == 200:
+        return {"type": "exited", "exit_code": result["exit_code"]}
+    return {"type": "error", "message": result["error"]}
+
+
+async def _forward_keys(ws: WebSocket, call: Call) -> dict[str, Any]:
+    while True:
+        message = await _next_message(ws)
+        if isinstance(message, bytes):
+            await call.send(wire.KEYS + message)
+        elif message == "STDIN_EOF":
+            await call.send(wire.KEYS + _END_OF_TRANSMISSION)
+        elif size := _RESIZE.fullmatch(message):
+            columns, rows = (min(max(int(number), 1), MAX_PTY_SIZE) for number in size.groups())
+            await call.send(b"%b%d %d" % (wire.RESIZE, rows, columns))
+
+
+class _Identity(msgspec.Struct, frozen=True, rename="camel"):
+    environment_id: Name
+    command_id: Name
+
+
+class _WatchRequest(msgspec.Struct, rename="camel"):
+    op: Literal["subscribe", "unsubscribe"]
+    commands: list[_Identity]
+    protocol_version: Literal[1] = 1
+
+
+class Watch(Resource):
+    async def on_websocket(self, req: Request, ws: WebSocket) -> None:
+        await ws.accept()
+        followers: dict[_Identity, asyncio.Task[None]] = {}
+        try:
+            await _send(ws, op="ready", protocolVersion=1, capabilities=["multiplexed-command-watch"])
+            while True:
+                await self._apply(
+                    ws, msgspec.json.decode(await _next_message(ws), type=_WatchRequest), followers
+                )
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            await _send(ws, op="error", error=f"invalid message: {error}")
+            await ws.close(_POLICY_VIOLATION)
+        except WebSocketDisconnected:
+            pass
+        finally:
+            for follower in followers.values():
+                follower.cancel()
+
+    async def _apply(
+        self, ws: WebSocket, request: _WatchRequest, followers: dict[_Identity, asyncio.Task[None]]
+    ) -> None:
+        for command in request.commands:
+            if earlier := followers.pop(command, None):
+                earlier.cancel()
+            if request.op == "unsubscribe":
+                continue
+            if len(followers) < MAX_SUBSCRIPTIONS:
+                followers[command] = asyncio.create_task(self._follow(ws, command, followers))
+            else:
+                await _report(ws, command, {"error": f"one socket can watch {MAX_SUBSCRIPTIONS} commands"})
+
+    async def _follow(
+        self, ws: WebSocket, command: _Identity, followers: dict[_Identity, asyncio.Task[None]]
+    ) -> None:
+        with contextlib.suppress(WebSocketDisconnected):
+            try:
+                async with self.environments.use(command.environment_id) as guest:
+                    with guest.stream("commands.watch", {"command_id": command.command_id}, None) as call:
+                        while (reply := await call.receive()).status == wire.PIECE:
+                            await _report(ws, command, msgspec.json.decode(reply.body))
+                state = msgspec.json.decode(reply.body)
+            except (ApiError, GuestFailed) as error:
+                state = {"error": str(error)}
+            del followers[command]
+            await _report(ws, command, state)
+
+
+async def _report(ws: WebSocket, command: _Identity, state: dict[str, Any]) -> None:
+    if "error" in state:
+        state = {"status": "REJECTED", "error": state["error"]}
+    await _send(ws, **msgspec.to_builtins(command), **state)

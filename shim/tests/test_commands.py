@@ -1,0 +1,129 @@
+"""Background commands and persistent shells. The dialects agree on these."""
+
+from adx_shim.guest import limits
+from shim_process import eventually
+
+pytest_plugins = ["dataplane_support"]
+
+
+def outcome(record):
+    return record["status"], record["exit_code"], record["exit_signal"]
+
+
+def test_a_record_hides_output_until_the_end(py):
+    command = py.start("printf early; cat", want_stdin=True)
+    eventually(lambda: py.call("process.get", command_id=command)["stdout_total_bytes"])
+    running = py.call("process.poll", command_id=command, wait_timeout=0.01)
+    assert (running["status"], running["state_version"], running["stdout"]) == ("RUNNING", 2, "")
+    assert py.call("process.wait", command_id=command, timeout=0)["error_code"] == "WAIT_TIMEOUT"
+
+    py.call("process.send_stdin", command_id=command, data=" 中", eof=True)
+    done = py.finish(command)
+    assert (done["status"], done["state_version"], done["stdout"]) == ("SUCCEEDED", 3, "early 中")
+    assert py.call("process.get", pid=done["pid"]) == done | {"status": "done", "error": None}
+    assert py.call("process.list") == {"processes": [done | {"stdout": ""}]}
+
+
+def test_each_way_to_end(py):
+    assert outcome(py.finish(py.start("exit 7", timeout=1e300))) == ("FAILED", 7, None)
+    assert outcome(py.finish(py.start("kill -TERM $$"))) == ("FAILED", -1, 15)
+    assert outcome(py.finish(py.start("sleep 60 & wait", timeout=0.05))) == ("TIMED_OUT", None, 9)
+    unborn = py.finish(py.start("true", cwd="missing"))
+    assert (*outcome(unborn), unborn["error_code"]) == ("FAILED", None, None, "SPAWN_FAILED")
+
+    command = py.start("sleep 60 & wait")
+    kills = [py.call("process.kill", command_id=name)["status"] for name in (command, command, "other")]
+    assert kills == ["KILLED", "ALREADY_EXITED", "NOT_FOUND"]
+    assert outcome(py.finish(command)) == ("KILLED", None, 9)
+
+
+def test_an_id_runs_once(py):
+    command = py.start("echo >> runs")
+    py.finish(command)
+    assert py.call("process.start", command_id=command, cmd="echo >> runs", envs={})["status"] == "SUCCEEDED"
+    assert py.sh("cat runs") == "\n"
+    status, body = py.answer("process.start", command_id=command, command="echo >> runs", timeout=0)
+    assert (status, body["error_code"]) == (409, "COMMAND_CONFLICT")
+    status, body = py.answer("process.get", command_id="other")
+    assert (status, body["error_code"]) == (404, "COMMAND_NOT_FOUND")
+
+
+def test_the_oldest_record_expires_when_too_much_output_is_retained(py):
+    size = limits.MAX_COMMAND_OUTPUT_BYTES
+    script = f"head -c {size} /dev/zero; head -c {size} /dev/zero >&2"
+    first = py.start("echo first")
+    py.finish(first)
+    for _ in range(limits.MAX_RETAINED_OUTPUT_BYTES // (2 * size)):
+        py.start(script)
+    eventually(lambda: not any(record["running"] for record in py.call("process.list")["processes"]))
+    for action in ("process.get", "process.start"):
+        status, body = py.answer(action, command_id=first)
+        assert (status, body["error_code"]) == (410, "COMMAND_EXPIRED")
+
+
+def test_output_past_the_cap_is_counted_and_the_exit_code_kept(py):
+    record = py.finish(py.start("yes | head -c 5242880; yes | head -c 5242880 >&2; exit 7"))
+    assert (record["exit_code"], record["truncated"]) == (7, True)
+    for stream in ("stdout", "stderr"):
+        assert record[stream] == "y\n" * 2**21
+        assert (record[f"{stream}_total_bytes"], record[f"{stream}_truncated"]) == (5 * 2**20, True)
+
+
+def test_a_child_that_holds_the_output_is_heard_briefly_and_then_left_running(py):
+    py.sh("mkfifo gate")
+    record = py.finish(py.start("(sleep 0.1; echo late; cat gate; echo more && touch survived) & echo up"))
+    assert (sorted(record["stdout"].split()), record["exit_code"]) == (["late", "up"], 0)
+    py.sh("echo > gate")
+    eventually(lambda: py.exists("survived"))
+
+
+def test_stdin_refusals(py):
+    def code(command, **args):
+        return py.answer("process.stdin", command_id=command, **args)[1]["error_code"]
+
+    assert py.finish(finished := py.start("cat"))["stdout"] == ""
+    assert code(finished, data="x") == "COMMAND_NOT_RUNNING"
+    assert code(py.start("sleep 60"), data="x") == "STDIN_UNAVAILABLE"
+    assert code(py.start("exec sleep 60 <&-", want_stdin=True), data="x" * 200_000) == "STDIN_WRITE_FAILED"
+    closed = py.start("sleep 60", want_stdin=True)
+    assert [code(closed, eof=True), code(closed, eof=True), code(closed)] == [None, None, "STDIN_UNAVAILABLE"]
+
+
+def run_in_shell(sandbox, command):
+    def finished():
+        result = sandbox.call("shell.poll", session_id="s")
+        return result["status"] == "done" and result
+
+    sandbox.call("shell.run", session_id="s", command=command)
+    return eventually(finished)
+
+
+def test_a_shell_keeps_its_state_and_repeats_its_last_result(py):
+    py.call("shell.create", session_id="s")
+    assert py.invoke("shell.create", session_id="s").status_code == 400
+    assert py.call("shell.poll", session_id="s") == {"status": "running"}
+    run_in_shell(py, "word=kept")
+    result = run_in_shell(py, "echo $word >&2; (exit 3)")
+    assert (result["exit_code"], result["stderr"]) == (3, "")
+    assert "kept\r\n" in result["stdout"]
+    assert py.call("shell.poll", session_id="s") == result
+
+
+def test_a_shell_that_exits_says_so(py):
+    py.call("shell.create", session_id="s", shell="/bin/sh")
+    assert run_in_shell(py, "exit 5")["exit_code"] == 5
+    assert py.invoke("shell.run", session_id="s", command="true").status_code == 400
+
+
+def test_closing_a_shell_ends_its_command(py):
+    py.call("shell.create", session_id="s")
+    py.call("shell.run", session_id="s", command="sh -c 'echo $$ > pid; exec sleep 60'")
+    pid = eventually(lambda: py.call("file.read", path="pid")["data"])
+    for _ in range(2):
+        assert py.call("shell.close", session_id="s") == {"error": None}
+    eventually(lambda: py.call("process.exec", cmd=f"kill -0 {pid}")["exit_code"])
+    assert py.answer("shell.poll", session_id="s") == (
+        400,
+        {"status": "error", "error": "session s not found"},
+    )
+    assert py.invoke("shell.create", session_id="s", shell="missing").status_code == 400

@@ -1,0 +1,125 @@
+"""Each fault gets a clear, bounded answer, and the environment goes on working."""
+
+import contextlib
+import json
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from adx_shim.guest import limits
+from dataplane_support import Workplace
+from shim_process import descendants, eventually, running
+
+pytest_plugins = ["dataplane_support"]
+
+
+def guest_holds(sandbox, name):
+    """Whether the guest has a file of this name open."""
+    links = []
+    for pid in descendants(sandbox.shim.worker):
+        with contextlib.suppress(OSError):
+            for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+                with contextlib.suppress(OSError):
+                    links.append(os.readlink(descriptor))
+    return any(link.endswith(name) for link in links)
+
+
+def test_slow_calls_delay_no_other(py):
+    py.sh("mkfifo gate; mkdir waiting")
+    with contextlib.ExitStack() as callers:
+        for number in range(100):
+            callers.enter_context(
+                py.unanswered("process.exec", cmd=f": > waiting/{number}; read line < gate")
+            )
+        eventually(lambda: len(py.call("file.list", path="waiting")["entries"]) == 100)
+        assert py.sh("echo prompt") == "prompt\n"
+
+
+def test_a_guest_killed_mid_call_is_a_500_and_comes_back_with_its_files(py):
+    neighbour_command = py.start("sleep 60")
+    others = set(descendants(py.shim.worker))
+    with Workplace(py.shim) as victim, ThreadPoolExecutor() as pool:
+        guest = [pid for pid in descendants(py.shim.worker) if pid not in others][1]
+        lost = victim.start("sleep 60")
+        pending = pool.submit(victim.answer, "process.exec", cmd="touch begun; sleep 60")
+        eventually(lambda: victim.exists("begun"))
+        family = descendants(guest)
+        os.kill(guest, signal.SIGKILL)
+        status, body = pending.result()
+        assert (status, "died" in body["error"]) == (500, True)
+        assert victim.exists("begun")
+        assert not running(family)
+        assert "restart" in victim.answer("process.get", command_id=lost)[1]["error"]
+    assert py.call("process.get", command_id=neighbour_command)["running"]
+
+
+def test_a_delete_that_races_calls_answers_them_all(py):
+    def call(number):
+        if number == 20:
+            return py.delete().status_code
+        return py.invoke("process.exec", cmd="sleep 60" if number % 4 == 1 else "true").status_code
+
+    with ThreadPoolExecutor(16) as pool:
+        assert set(pool.map(call, range(48))) == {200, 404}
+
+
+def test_work_stops_when_its_caller_goes_away(py):
+    py.sh(
+        "mkdir haystack; cd haystack; seq -f %0250g 20000 | xargs touch; mkfifo ../silent; truncate -s 9G ../sparse"
+    )
+    # Every name matches, and then nearly matches each exclusion at every position: minutes of work.
+    excludes = [f"*{'[0-9]' * 120}[!0-9{number}]*" for number in range(63)] + ["*"]
+    with (
+        py.unanswered(
+            "file.search", "X-ADX-Request-ID: gone\r\n", path="haystack", exclude_patterns=excludes
+        ),
+        py.raw("GET", "/download?path=sparse"),
+    ):
+        eventually(lambda: guest_holds(py, "/haystack") and guest_holds(py, "/sparse"))
+        assert py.sh("echo served") == "served\n"
+    eventually(lambda: not guest_holds(py, "/haystack") and not guest_holds(py, "/sparse"), seconds=10)
+
+
+def test_endless_output_is_cut_off(py):
+    result = py.call("process.exec", cmd="yes " + "y" * 999)
+    assert (result["exit_code"], len(result["stdout"])) == (-1, limits.MAX_EXEC_OUTPUT_BYTES)
+    assert "redirect it to a file" in result["stderr"]
+
+
+def test_output_of_a_child_left_behind_does_not_pile_up(py):
+    py.sh("mkfifo gate")
+    pid = py.sh("(read line < gate; head -c 20000000 /dev/zero; touch written; sleep 60) & echo $!").strip()
+    py.sh("echo > gate")
+    eventually(lambda: py.exists("written"))
+    eventually(lambda: py.sh(f"stat -L -c %b /proc/{pid}/fd/1") == "0\n")
+
+
+def test_endless_and_huge_files_are_refused(execd):
+    execd.sh("truncate -s 100G sparse")
+    for path in ("/dev/zero", "sparse"):
+        status, body = execd.answer("file.read", path=path)
+        assert (status, "download it instead" in body["error"]) == (400, True)
+
+
+def test_a_fifo_is_read_if_it_has_a_writer_and_never_waited_on_for_long(execd):
+    execd.sh("mkfifo fed silent; echo through > fed &")
+    assert execd.call("file.read", path="fed")["data"] == "through\n"
+    assert execd.invoke("file.write", path="silent", data="x").status_code == 400
+    status, body = execd.answer("file.read", path="silent")
+    assert (status, "no progress" in body["error"]) == (400, True)
+
+
+def test_deeply_nested_json_and_paths(py):
+    for depth in (500, 200_000):
+        nested = "[" * depth + "]" * depth
+        assert py.post(nested).status_code == 400
+        assert py.post(f'{{"action": "process.exec", "args": {{"envs": {nested}}}}}').status_code == 400
+        assert py.post(f'{{"action": "process.exec", "args": {{"cmd": {nested}}}}}').status_code in (200, 400)
+    assert py.invoke("file.make_dir", path="d/" * 2000).status_code == 400
+    assert len(py.post(json.dumps({"action": "x" * 10**6})).content) < 1000
+
+
+def test_a_pathological_glob_is_quick(execd):
+    execd.sh(f"touch {'a' * 250}")
+    assert execd.call("file.search", path=".", pattern="*a" * 200 + "*[b]", timeout_ms=5000)["entries"] == []

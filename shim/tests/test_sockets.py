@@ -1,0 +1,113 @@
+"""The PTY and command-watch WebSockets."""
+
+import json
+from urllib.parse import urlencode
+
+import pytest
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+from shim_process import V1, eventually
+
+pytest_plugins = ["dataplane_support"]
+
+
+def open_socket(sandbox, target):
+    return connect(f"ws://{sandbox.shim.address}{target}", proxy=None, open_timeout=30)
+
+
+def open_pty(sandbox, *command, **query):
+    return open_socket(
+        sandbox, f"{sandbox.direct}/pty?{urlencode({'command': command, **query}, doseq=True)}"
+    )
+
+
+def event(socket):
+    return json.loads(socket.recv(30))
+
+
+def rest(socket):
+    """All remaining output, and the event that ends it."""
+    *output, last = socket
+    return b"".join(output), json.loads(last)
+
+
+def test_a_terminal_takes_keys_sizes_and_eof(py):
+    with open_pty(py, "sh", "-c", "stty size; read line; stty size; cat; exit 4", rows=10, cols=20) as socket:
+        started = event(socket)
+        assert (started["type"], started["version"]) == ("started", 1)
+        assert socket.recv(30).startswith(b"10 20")
+        for message in ("RESIZE:100:40", "unknown", b"\n", "STDIN_EOF"):
+            socket.send(message)
+        output, last = rest(socket)
+    assert b"40 100" in output
+    assert last == started | {"type": "exited", "exit_code": 4}
+    assert socket.close_code == 1000
+
+
+def test_control_c_reaches_the_foreground_process(py):
+    with open_pty(py, "sleep", "60") as socket:
+        event(socket)
+        socket.send(b"\x03")
+        assert rest(socket)[1]["exit_code"] == 130
+
+
+def test_all_output_arrives_before_the_exit(py):
+    with open_pty(py, "seq", "300000") as socket:
+        event(socket)
+        assert rest(socket)[0].split() == [b"%d" % number for number in range(1, 300_001)]
+
+
+def test_closing_the_socket_ends_the_process(py):
+    with open_pty(py, "sh", "-c", "echo $$; exec sleep 60") as socket:
+        event(socket)
+        pid = int(socket.recv(30))
+    eventually(lambda: py.call("process.exec", cmd=f"kill -0 {pid}")["exit_code"])
+
+
+def test_failures_are_error_events(py):
+    with open_pty(py, "no-such-program") as socket:
+        assert "No such file" in event(socket)["message"]
+    with open_pty(py, "sleep", "60") as socket:
+        event(socket)
+        py.delete()
+        assert rest(socket)[1]["type"] == "error"
+
+
+def test_a_bad_terminal_request_is_refused_before_the_upgrade(py):
+    queries = ["", "command=", "command=sh&rows=0", "command=sh&protocol=v2", "command=a&" * 257]
+    for target in (*(f"{py.direct}/pty?{query}" for query in queries), "/direct/nobody/pty?command=sh"):
+        with pytest.raises(InvalidStatus, match=r"HTTP 4\d\d"):
+            open_socket(py, target)
+
+
+def test_watch_reports_running_finished_and_unknown_commands(py):
+    def tell(op, command, environment=py.id):
+        commands = [{"environmentId": environment, "commandId": command}]
+        socket.send(json.dumps({"protocolVersion": 1, "op": op, "commands": commands}))
+
+    def news():
+        state = event(socket)
+        return state["commandId"], state["status"]
+
+    kept, dropped = py.start("sleep 60"), py.start("sleep 60")
+    with open_socket(py, f"{V1}/commands/watch") as socket:
+        assert event(socket) == {
+            "op": "ready",
+            "protocolVersion": 1,
+            "capabilities": ["multiplexed-command-watch"],
+        }
+        for command in (kept, dropped):
+            tell("subscribe", command)
+            assert news() == (command, "RUNNING")
+        tell("unsubscribe", dropped)
+        for environment in (py.id, "nobody"):
+            tell("subscribe", "unknown", environment)
+            assert news() == ("unknown", "REJECTED")
+        for command in (dropped, kept):
+            py.call("process.kill", command_id=command)
+        assert news() == (kept, "KILLED")
+        tell("subscribe", dropped)
+        assert news() == (dropped, "KILLED")
+        socket.send("[")
+        assert event(socket)["op"] == "error"

@@ -1,0 +1,174 @@
+"""Upload and download. The dialects agree on these."""
+
+import hashlib
+import io
+import os
+import re
+import tarfile
+from pathlib import Path
+
+import httpx
+import pytest
+
+from dataplane_support import Workplace
+from shim_process import descendants, eventually
+
+pytest_plugins = ["dataplane_support"]
+
+
+def tar_of(*members):
+    """Each member is (name, bytes) for a file, or (name, tar type, link name)."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, *details in members:
+            member, content = tarfile.TarInfo(name), b""
+            if len(details) == 1:
+                content = details[0]
+            else:
+                member.type, member.linkname = details
+            member.size, member.mode = len(content), 0o4777
+            archive.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("size", [0, 5, 2**20, 9_000_001])
+def test_a_file_round_trips(py, size):
+    content, path = os.urandom(size), "new/中 文+%"
+    stored = {"name": "中 文+%", "path": path, "type": "file", "size": size, "bytes_written": size}
+    assert py.upload(path, content).json() == stored | {"error": None}
+    assert py.download(path).content == content
+
+
+def test_a_chunked_body_is_stored_whole(py):
+    assert py.upload("f", iter([b"abc", b"de"])).json()["size"] == 5
+    assert py.sh("cat f") == "abcde"
+
+
+def test_an_upload_keeps_the_mode_and_the_links_of_the_old_file(py):
+    py.sh("echo old | tee plain > shared; chmod 700 plain; ln -s plain link; ln shared hard")
+    for path in ("link", "shared"):
+        py.upload(path, b"new ")
+    assert py.sh("cat plain hard; stat -c %a plain; ls -A") == "new new 700\nhard\nlink\nplain\nshared\n"
+
+
+@pytest.mark.parametrize("kind", ["file", "tar"])
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_broken_upload_leaves_the_old_file_and_no_debris(py, kind, chunked):
+    py.sh("echo old > f")
+    content = tar_of(("f", bytes(4_000_000)))[:3_000_000]
+    header = "Transfer-Encoding: chunked" if chunked else "Content-Length: 5000000"
+    body = b"%x\r\n%b\r\n" % (len(content), content) if chunked else content
+    with py.raw("POST", f"/upload?type={kind}&path={'f' if kind == 'file' else '.'}", f"{header}\r\n", body):
+        eventually(lambda: py.sh("ls -A") != "f\n")
+    eventually(lambda: py.sh("ls -A") == "f\n")
+    assert py.sh("cat f") == "old\n"
+
+
+def test_a_resumable_upload_appears_only_on_commit(py):
+    def send(method, route, **query):
+        url = f"{py.direct}/upload/{route}"
+        response = py.shim.http.request(method, url, params={"path": "d/f", "uploadId": "u/1", **query})
+        return response.status_code, response.json().get("offset")
+
+    assert [send("GET", "status"), send("POST", "commit")] == [(200, 0), (404, None)]
+    assert py.upload("d/f", b"abc", uploadId="u/1").json()["offset"] == 3
+    repeated = py.upload("d/f", bytes(6_000_000), uploadId="u/1", offset=0)
+    assert (repeated.status_code, repeated.json()["offset"]) == (409, 3)
+    py.upload("d/f", b"de", uploadId="u/1", offset=3)
+    assert [send("GET", "status"), send("POST", "commit", totalSize=6)] == [(200, 5), (409, 5)]
+    assert not py.exists("d/f")
+    assert send("POST", "commit", totalSize=5) == (200, None)
+    assert py.sh("cat d/f; ls -A d") == "abcdef\n"
+
+
+def test_ranges(py):
+    py.upload("f", b"0123456789")
+    for wanted, status, content, span in [
+        ("2-5", 206, b"2345", "bytes 2-5/10"),
+        ("8-" + "9" * 5000, 206, b"89", "bytes 8-9/10"),
+        ("9-", 206, b"9", "bytes 9-9/10"),
+        ("10-", 200, b"0123456789", None),
+        ("5-2", 200, b"0123456789", None),
+    ]:
+        response = py.download("f", {"Range": f"bytes={wanted}"})
+        assert (response.status_code, response.content) == (status, content)
+        assert response.headers.get("Content-Range") == span
+    assert py.download("f", {"Range": "bytes=-3"}).status_code == 400
+
+
+def test_refusals_are_json(py):
+    py.sh("touch f; mkdir d; mkfifo pipe; ln -s loop loop")
+    uploads = ["", "path=", "path=%zz", "path=%ff", "path=a&path=b", "path=a&type=zip", "path=a&offset=-1"]
+    uploads += ["path=d", "path=f/x", "path=pipe", "path=a%00", "path=f&type=tar", "path=d&type=tar"]
+    for query in uploads:
+        response = py.shim.http.post(f"{py.direct}/upload?{query}", content=b"not a tar")
+        assert (response.status_code, list(response.json())) == (400, ["error"]), query
+    downloads = [("missing", "file"), ("d", "file"), ("pipe", "file"), ("f", "tar"), ("loop", "file")]
+    assert [py.download(path, type=kind).status_code for path, kind in downloads] == [404] * 4 + [400]
+
+
+def test_a_directory_round_trips_as_tar_and_merges(py):
+    py.sh("mkdir -p in/sub/empty out; touch out/keep; cd in; seq 500000 > sub/big; ln sub/big hard")
+    py.sh("cd in; ln -s /absolute link; touch $(printf %0200d 0); chmod 555 sub; touch -d @1000 hard")
+    archive = py.download("in", type="tar").content
+    assert py.upload("out", archive, type="tar").json()["size"] == len(archive)
+    describe = "find . -mindepth 1 ! -name keep -printf '%p %y %m %n %Ts %l\n' | sort; cksum hard"
+    assert py.sh(f"cd out; ls keep >&2 && {describe}") == py.sh(f"cd in; {describe}")
+
+
+def test_a_tar_cannot_write_outside_its_target(py):
+    py.sh(
+        "mkdir outside target; echo safe > outside/f; ln -s ../outside target/old; ln outside/f target/same"
+    )
+    for members, status in [
+        ([("../outside/f", b"x")], 400),
+        ([("old/f", b"x")], 400),
+        ([("old", tarfile.DIRTYPE, "")], 400),
+        ([("link", tarfile.SYMTYPE, f"{py.root}/outside"), ("link/f", b"x")], 400),
+        ([("hard", tarfile.LNKTYPE, "old/f"), ("hard", b"x")], 400),
+        ([("device", tarfile.CHRTYPE, "")], 400),
+        ([("last", tarfile.SYMTYPE, "../outside/f"), ("last", b"x"), ("same", b"x")], 200),
+        ([(f"{py.root}/outside/f", b"x")], 200),
+    ]:
+        assert py.upload("target", tar_of(*members), type="tar").status_code == status, members
+    assert py.sh("cat outside/*; stat -c %a outside target/last") == "safe\n755\n755\n"
+
+
+def test_a_download_that_cannot_finish_is_cut_short(py):
+    py.sh("truncate -s 200M f")
+    url = f"{py.direct}/download?path=f"
+    with py.shim.http.stream("GET", url) as response:
+        py.sh("truncate -s 0 f")
+        with pytest.raises(httpx.TransportError):
+            response.read()
+    with py.shim.http.stream("GET", url.replace("=f", "=/proc/version")) as response:
+        assert response.read().startswith(b"Linux")
+
+
+def test_the_processing_deadline_ends_a_stream(py):
+    py.sh("truncate -s 100G f")
+    with (
+        pytest.raises(httpx.TransportError),
+        py.shim.http.stream(
+            "GET", f"{py.direct}/download?path=f", headers={"X-ADX-Processing-Timeout-Ms": "700"}
+        ) as response,
+    ):
+        for _ in response.iter_raw():
+            pass
+
+
+def test_transfers_stream_in_bounded_memory(new_shim):
+    def peak():
+        statuses = (Path(f"/proc/{pid}/status").read_text() for pid in descendants(shim.process.pid))
+        return sum(int(re.search(r"VmHWM:\s+(\d+)", status)[1]) for status in statuses) * 1024
+
+    shim = new_shim().start()
+    sandbox, piece, pieces = Workplace(shim), os.urandom(2**20), 300
+    before, sent, received = peak(), hashlib.sha1(), hashlib.sha1()
+    sandbox.upload("f", (sent.update(piece) or piece for _ in range(pieces)))
+    with shim.http.stream("GET", f"{sandbox.direct}/download?path=f") as response:
+        for data in response.iter_raw():
+            received.update(data)
+    assert received.digest() == sent.digest()
+    assert peak() - before < 100_000_000
+    sandbox.delete()
