@@ -30,6 +30,7 @@ def lock(sources: tuple[str, ...], commit: str | None, out: Path | None, check: 
     from adx_conformance.contract import lock as locks
     from adx_conformance.contract.drift import compare
     from adx_conformance.contract.load import load, read_lock
+    from adx_conformance.contract.model import Contract
     from adx_reports.drift import as_text, headline
     from adx_reports.text import plain
 
@@ -43,7 +44,8 @@ def lock(sources: tuple[str, ...], commit: str | None, out: Path | None, check: 
         if not locks.is_lock(document):
             raise CannotRun(f"{path}: not a lock, so it is left as it is")
         old, order = read_lock(document), locks.order_of(document)
-    new = load(sources, old)
+    # When the built-in lock itself is being made afresh, there is none to take ids from.
+    new = load(sources, old or (None if out else Contract(operations={})))
     changes = compare(old, new) if old else []
     new = replace(new, commit=commit or new.commit or (old.commit if old and not changes else None))
 
