@@ -10,11 +10,10 @@ from msgspec import UNSET, Struct
 
 from adx_conformance.checks.difference import Difference
 from adx_conformance.checks.schemas import breaches
-from adx_conformance.contract.model import Contract, Operation, Parameter
+from adx_conformance.contract.model import JSON, Contract, Operation, Parameter
 from adx_conformance.pointers import ABSENT
 from adx_conformance.scenario import OWN, Request
 
-JSON = "application/json"
 HEX = re.compile("(?:[0-9a-fA-F]{2})*+")
 # Stands for an invoke whose action the contract does not know.
 UNKNOWN_ACTION = "invoke"
@@ -72,10 +71,7 @@ class Router:
         self._actions = {
             name: operation for operation in contract.operations.values() for name in operation.actions
         }
-        routes = {
-            (operation.method.upper(), operation.path): operation
-            for operation in contract.operations.values()
-        }
+        routes = {(operation.method, operation.path): operation for operation in contract.operations.values()}
         self._routes = [
             (method, re.compile(re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(path))), operation)
             for (method, path), operation in routes.items()
@@ -85,7 +81,7 @@ class Router:
         path, _, query = full_path(request.path).partition("?")
         operation, path_ids = self._route(request.method, path)
         args: dict[str, Any] = dict(parse_qsl(query, keep_blank_values=True))
-        takes_json = operation and operation.body and JSON in operation.body.content
+        takes_json = operation and operation.request is not None
         body = request.json if request.json is not UNSET or not takes_json else parse_json(raw_body(request))
         name = operation.id if operation else UNKNOWN_ROUTE
         if operation and operation.actions:

@@ -10,8 +10,9 @@ from typing import Any
 from msgspec import UNSET, Struct
 
 from adx_conformance import pointers
-from adx_conformance.calls import JSON, full_path, raw_body
+from adx_conformance.calls import full_path, raw_body
 from adx_conformance.checks.judge import Observation
+from adx_conformance.contract.model import JSON
 from adx_conformance.scenario import Answer, Request, Scenario
 from adx_reports import record
 

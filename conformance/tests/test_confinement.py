@@ -104,7 +104,7 @@ def assert_harmless(step):
 def test_whatever_is_drawn_is_harmless_once_bound(router, name, args, top, query, seed):
     operation = router.contract.operations[name]
     body = {"action": name, "args": args} | top if operation.actions else args if operation.request else UNSET
-    step = Binder(operation, Random(seed)).step(Case(body=body, query=query), pid_from=0)
+    step = Binder(router, operation, Random(seed)).step(Case(body=body, query=query), pid_from=0)
     confinement.check(router, step, [router.call(invoke("process.start").request)])
     assert_harmless(step)
 

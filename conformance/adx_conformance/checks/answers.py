@@ -6,10 +6,10 @@ from typing import Any
 from msgspec import UNSET
 
 from adx_conformance import pointers, profiles
-from adx_conformance.calls import JSON, Call
+from adx_conformance.calls import Call
 from adx_conformance.checks.difference import Difference, compare
 from adx_conformance.checks.schemas import breaches
-from adx_conformance.contract.model import Response, Schema
+from adx_conformance.contract.model import JSON, Response, Schema
 from adx_conformance.scenario import Answer
 from adx_conformance.targets.spelling import media_type
 from adx_conformance.targets.workspace import Exchange

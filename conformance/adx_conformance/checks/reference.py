@@ -14,7 +14,7 @@ from adx_conformance.calls import Call
 from adx_conformance.checks.difference import Difference, Loose, compare, example_of
 from adx_conformance.checks.schemas import validator
 from adx_conformance.model.prediction import SOME_TEXT
-from adx_conformance.scenario import Answer, Expectation
+from adx_conformance.scenario import ROOT, Answer, Expectation
 
 WORDING = {"error", "error_message", "message"}
 TIMES = re.compile(r"modified_time|.*_at(_ms)?|runtime_ms")
@@ -126,6 +126,8 @@ def from_other(call: Call, other: Answer, volatile: Sequence[str], command_ids: 
         if (
             is_directory_size
             or is_made_up_id
+            # Real roots are longer than the recorded one.
+            or (key.endswith("_bytes") and ROOT in str(parent.get(key.partition("_")[0])))
             or TIMES.fullmatch(key)
             or any(p.fullmatch(at) for p in patterns)
         ):

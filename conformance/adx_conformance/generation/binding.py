@@ -12,7 +12,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 from msgspec import UNSET
 
-from adx_conformance.calls import HEX, parse_json
+from adx_conformance.calls import HEX, Router, parse_json
 from adx_conformance.contract.model import Operation
 from adx_conformance.generation import confinement, tree, vocabulary
 from adx_conformance.generation.cases import Case
@@ -40,10 +40,10 @@ def is_number(value: Any) -> bool:
 
 
 class Binder:
-    def __init__(self, operation: Operation, random: Random) -> None:
+    def __init__(self, router: Router, operation: Operation, random: Random) -> None:
         self.operation = operation
         self._random = random
-        self._words = confinement.words_of(operation)
+        self._words = confinement.words_of(router, operation.id)
         self._serial = 0
         self._given: dict[str, str] = {}
         self._path_kind = PATH_KINDS.get(operation.id, "file")
@@ -68,7 +68,7 @@ class Binder:
             body_hex = (vocabulary.ARCHIVE if is_archive else data).hex()
             headers["Content-Type"] = "application/octet-stream"
         request = Request(
-            method=self.operation.method.upper(), path=path, headers=headers, json=json, body_hex=body_hex
+            method=self.operation.method, path=path, headers=headers, json=json, body_hex=body_hex
         )
         return Step(request=request, bind=self._bind)
 

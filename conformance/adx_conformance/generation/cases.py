@@ -3,18 +3,21 @@
 A raw case is not safe to send: it must be bound first.
 """
 
+import sys
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import hypothesis
 import msgspec
 import schemathesis
+from hypothesis.internal import charmap
 from hypothesis.internal.conjecture import providers
+from hypothesis.internal.intervalsets import IntervalSet
 from msgspec import UNSET, Struct
 from schemathesis.core import NotSet
 
-from adx_conformance.calls import JSON
-from adx_conformance.contract.model import Operation, Schema
+from adx_conformance.contract.model import JSON, Operation
 
 Mode = schemathesis.GenerationMode
 FUZZED = {Mode.POSITIVE: 30, Mode.NEGATIVE: 10}
@@ -33,6 +36,10 @@ def isolate(scratch: str) -> None:
     # Hypothesis mixes in string literals from our own source, which would make a seed's requests depend on
     # how the package is installed.
     providers._get_local_constants = lambda: providers._local_constants
+    # With no cache to read, it takes two seconds to find that UTF-8 has everything but surrogates.
+    utf8 = IntervalSet([(0, 0xD7FF), (0xE000, sys.maxunicode)]), IntervalSet([])
+    measure = charmap.intervals_from_codec
+    charmap.intervals_from_codec = cache(lambda codec: utf8 if codec == "utf-8" else measure(codec))
 
 
 def cases(operation: Operation, seed: int) -> Iterator[Case]:
@@ -87,8 +94,8 @@ def _as_schemathesis(operation: Operation, *, full: bool) -> Any:
         for parameter in operation.parameters
         if parameter.location in {"query", "header"} and parameter.name != "Accept"
     ]
-    if operation.body and JSON in operation.body.content:
-        schema: Schema = operation.body.content[JSON]
+    schema = operation.request or {}
+    if operation.body and operation.request is not None:
         if full and operation.actions:
             # Left optional, `args` is missing from nearly half of the random cases.
             schema = {**schema, "required": sorted({*schema.get("required", ()), "args"})}
@@ -96,8 +103,6 @@ def _as_schemathesis(operation: Operation, *, full: bool) -> Any:
             "required": operation.body.required,
             "content": {JSON: {"schema": schema}},
         }
-    else:
-        schema = {}
     document = {
         "openapi": "3.1.0",
         "info": {"title": operation.id, "version": "1"},

@@ -8,13 +8,14 @@ the contract or a path under the scratch root, which is harmless as a path, a co
 import re
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
 
 from msgspec import UNSET
 
 from adx_conformance import profiles
-from adx_conformance.calls import JSON, UNKNOWN_ACTION, Call, Router
+from adx_conformance.calls import UNKNOWN_ACTION, Call, Router
 from adx_conformance.contract.model import Operation
 from adx_conformance.errors import CannotRun
 from adx_conformance.generation import tree, vocabulary
@@ -88,16 +89,17 @@ def can_confine(operation: Operation) -> bool:
     """A new action is sent only if it must be told which of our own paths, commands or shells to act on."""
     if operation.id in profiles.FULL:
         return True
-    if not (operation.actions and operation.body):
+    if not (operation.actions and operation.request):
         return False
-    required = operation.body.content[JSON].get("properties", {}).get("args", {}).get("required", [])
+    required = operation.request.get("properties", {}).get("args", {}).get("required", [])
     return any(ROLES.get(name) is Role.PATH or name in {"command_id", "session_id"} for name in required)
 
 
-def words_of(operation: Operation) -> set[str]:
+@cache
+def words_of(router: Router, operation_id: str) -> set[str]:
     """The strings that the contract itself offers for an operation."""
-    pending: list[Any] = [parameter.schema for parameter in operation.parameters]
-    pending += operation.body.content.values() if operation.body else ()
+    operation = router.contract.operations[operation_id]
+    pending: list[Any] = [operation.request, *(parameter.schema for parameter in operation.parameters)]
     words = {"", vocabulary.NO_ACTION}
     while pending:
         schema = pending.pop()
@@ -118,11 +120,12 @@ def check_setup(setup: str) -> None:
 
 
 def check(router: Router, step: Step, earlier: Sequence[Call]) -> None:
-    if breach := next(_breaches(router.call(step.request), step, earlier), None):
+    if breach := next(_breaches(router, step, earlier), None):
         raise Unconfined(f"refused to send a generated request outside the confinement: {breach:.200}")
 
 
-def _breaches(call: Call, step: Step, earlier: Sequence[Call]) -> Iterator[str]:
+def _breaches(router: Router, step: Step, earlier: Sequence[Call]) -> Iterator[str]:
+    call = router.call(step.request)
     request, operation = call.request, call.operation
     if operation is None or request.socket or not (call.id == UNKNOWN_ACTION or can_confine(operation)):
         yield f"{request.method} {request.path}"
@@ -140,7 +143,7 @@ def _breaches(call: Call, step: Step, earlier: Sequence[Call]) -> Iterator[str]:
             harmless = len(data) <= MAX_NOT_AN_ARCHIVE or data == vocabulary.ARCHIVE
         if not harmless:
             yield f"a raw body of {len(data)} bytes"
-    walk = _Walk(operation, pid_is_bound=bool(step.bind))
+    walk = _Walk(operation, words_of(router, operation.id), pid_is_bound=bool(step.bind))
     query = parse_qsl(request.path.partition("?")[2], keep_blank_values=True)
     for name, text in [*call.path_ids.items(), *query, *request.headers.items()]:
         is_number = role_of(name, Role.OTHER) in {Role.OTHER, *BOUNDS} and re.fullmatch(
@@ -152,7 +155,8 @@ def _breaches(call: Call, step: Step, earlier: Sequence[Call]) -> Iterator[str]:
 
 
 class _Walk:
-    def __init__(self, operation: Operation, *, pid_is_bound: bool) -> None:
+    def __init__(self, operation: Operation, words: set[str], *, pid_is_bound: bool) -> None:
+        self._words = words
         self._operation = operation
         self._pid_is_bound = pid_is_bound
 
@@ -193,5 +197,5 @@ class _Walk:
                 return value == vocabulary.UPSTREAM
             case Role.OTHER if not is_scratch_path(value):
                 is_port = key == "ports" and value.isdecimal()
-                return is_port or value in words_of(self._operation)
+                return is_port or value in self._words
         return value == "" or is_scratch_path(value)

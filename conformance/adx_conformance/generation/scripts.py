@@ -214,7 +214,7 @@ def scenarios(router: Router, operations: Sequence[Operation], seed: str) -> Ite
     for operation in operations:
         # One stream for each operation, so that `--only` sends the same requests as a whole run.
         random = Random(f"{seed}/{operation.id}")
-        binder = Binder(operation, random)
+        binder = Binder(router, operation, random)
         by_validity: dict[bool, list[Case]] = {True: [], False: []}
         for case in cases(operation, random.getrandbits(32)):
             call = router.call(binder.step(case, pid_from=0).request)

@@ -12,7 +12,8 @@ import msgspec
 from msgspec import UNSET, Struct
 from yarl import URL
 
-from adx_conformance.calls import JSON, is_chunked, parse_json, raw_body
+from adx_conformance.calls import is_chunked, parse_json, raw_body
+from adx_conformance.contract.model import JSON
 from adx_conformance.errors import CannotRun
 from adx_conformance.scenario import Conversation, Request
 
@@ -85,8 +86,9 @@ class Client:
         headers, chunked = self.headers(request), is_chunked(request)
         headers.pop("Transfer-Encoding", None)
         # execd leaves a body that it has no use for unread, which spoils the connection's next request.
-        plain_invoke = request.method == "POST" and url.path.endswith("/invoke") and not request.headers
-        async with (self._pooled if plain_invoke else self._one_shot).request(
+        is_read = url.path.startswith("/api/") or (request.method == "POST" and url.path.endswith("/invoke"))
+        is_plain = not chunked and headers.get("X-Auth") == self.token and "Origin" not in headers
+        async with (self._pooled if is_read and is_plain else self._one_shot).request(
             request.method,
             url,
             headers=headers,

@@ -9,7 +9,8 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from adx_conformance.calls import JSON, full_path, is_chunked, parse_json, raw_body
+from adx_conformance.calls import full_path, is_chunked, parse_json, raw_body
+from adx_conformance.contract.model import JSON
 from adx_conformance.scenario import ROOT, Answer, Request
 from adx_conformance.targets.client import Reply
 
@@ -21,6 +22,7 @@ ID_HEAD = re.compile(r"(\s*(?:(?:pause|resume|reload|network|snapshot)-)?)(.*)",
 # Ids are limited to 128 bytes, so one that is near that keeps its length.
 LONG_ID = 100
 MADE = re.compile(r"(?<=[/=])@[a-z]+(?=[/&?]|$)")
+MADE_IN_ANSWER = re.compile(rb'("(?:environmentId|snapshotId|id)"\s*:\s*)("[^"]*")')
 RECORDED_TOKEN = "test-token"
 
 
@@ -31,14 +33,15 @@ class Spelling:
         self._token = token
         self._bare = bare
         self._made: dict[str, str] = {}
-        self._neutral: dict[str, str] = {}
+        self._names: dict[bytes, bytes] = {}
+        self._long_ids: dict[str, str] = {}
 
     def learn(self, name: str, real: str | None) -> None:
         """Say what `@name` stands for from now on."""
         self._made.pop(name, None)
         if real:
             self._made[name] = real
-            self._neutral[real] = name
+            self._names[msgspec.json.encode(real)] = msgspec.json.encode(name)
 
     def made(self, name: str) -> str:
         return self._made.get(name, f"{self.prefix}absent")
@@ -54,7 +57,7 @@ class Spelling:
             return head + self.prefix + rest
         tail = rest.encode()[len(self.prefix) :].decode(errors="ignore")
         real = self.prefix + "x" * (size - len(self.prefix) - len(tail.encode())) + tail
-        self._neutral[real] = rest
+        self._long_ids[real] = rest
         return head + real
 
     def real_request(self, request: Request) -> Request:
@@ -101,12 +104,10 @@ class Spelling:
         )
 
     def _neutral_text(self, text: bytes) -> bytes:
-        # Whole JSON strings only: a server may choose ids as short as `1`.
-        for real, neutral in self._neutral.items():
-            if neutral.startswith("@"):
-                text = text.replace(msgspec.json.encode(real), msgspec.json.encode(neutral))
-            else:
-                text = text.replace(msgspec.json.encode(real)[1:-1], msgspec.json.encode(neutral)[1:-1])
+        # Only under their own keys: a server may choose ids as short as `1`, or use a name that we gave.
+        text = MADE_IN_ANSWER.sub(lambda made: made[1] + self._names.get(made[2], made[2]), text)
+        for real, neutral in self._long_ids.items():
+            text = text.replace(msgspec.json.encode(real)[1:-1], msgspec.json.encode(neutral)[1:-1])
         return text.replace(self.root.encode(), ROOT.encode()).replace(self.prefix.encode(), b"")
 
 
