@@ -1,0 +1,206 @@
+"""Keeps embedded guests apart from the host and from each other."""
+
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from adx_shim import disk
+from adx_shim.engine.channel import Launch
+from adx_shim.errors import ApiError, Refused
+from adx_shim.spec import Spec
+
+NOBODY = 65534
+HOME = "/home/user"
+DEFAULT_CWD = "/workspace"
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+# What programs need from /etc. The rest may hold credentials, even where anyone can read it.
+_SHARED_ETC = (
+    *("alternatives", "ld.so.cache", "localtime", "os-release", "terminfo", "fonts", "mime.types"),
+    *("protocols", "services", "ssl/certs", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust/extracted"),
+    *("ca-certificates/extracted", "java*"),
+)
+_REMEDIES = "Install bubblewrap and allow it to create namespaces, or pass --isolation none."
+
+
+def variables(spec: Spec, home: str) -> Mapping[str, str]:
+    """What commands get: the environment's own `env`, or a small clean default."""
+    if spec.env is not None:
+        return spec.env
+    return {
+        "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        "HOME": home,
+        "LANG": "C.UTF-8",
+    }
+
+
+class Unconfined:
+    """Guests are plain processes of the service's user, and their paths are the host's."""
+
+    def furnish(self, root: Path) -> None:
+        root.mkdir()
+
+    def launch(self, spec: Spec, root: Path, volumes: Mapping[str, Path]) -> Launch:
+        if volumes:
+            raise ApiError(501, "volumes are mounted by bubblewrap, and this shim runs with --isolation none")
+        cwd = os.path.join(root, spec.cwd) if spec.cwd else str(root)
+        return Launch((), None, cwd, variables(spec, str(root)), None)
+
+    def copy(self, root: Path, into: Path, seconds: float) -> int:
+        """Copy `root` into the directory `into`, under the same name. Return the bytes it takes."""
+        script = 'cp -a -- "$1" "$2" && du -sk -- "$2"'
+        usage = disk.run([*self._copier(root, into), "sh", "-c", script, "sh", root, into], seconds)
+        return int(usage.split()[0]) * 1024
+
+    def _copier(self, root: Path, into: Path) -> list[str]:
+        return []
+
+
+class Bubblewrap(Unconfined):
+    """Each guest gets its own writable root, read-only system directories and no privileges."""
+
+    def __init__(self, etc: Path, host_network: bool) -> None:
+        program = shutil.which("bwrap")
+        if program is None:
+            raise Refused(f"bubblewrap (bwrap) is not installed. {_REMEDIES}")
+        self._etc = etc
+        self._host_network = host_network
+        self._python = os.path.realpath(sys.executable)
+        # Root without capabilities still owns root's files, so its guests become another user.
+        self._drop_to = NOBODY if os.geteuid() == 0 else None
+
+        self._links = {path: os.readlink(path) for path in _SYSTEM if os.path.islink(path)}
+        self._system = [path for path in _SYSTEM if os.path.isdir(path) and path not in self._links]
+        prefix = os.path.realpath(sys.base_prefix)
+        interpreter = {os.path.dirname(self._python), f"{prefix}/lib", f"{prefix}/{sys.platlibdir}"}
+        self._interpreter = [
+            path for path in sorted(interpreter) if not any(Path(path).is_relative_to(top) for top in _SYSTEM)
+        ]
+        self._command = [program, "--new-session", "--unshare-pid", "--unshare-ipc", "--unshare-cgroup-try"]
+        if self._drop_to is None:
+            self._command.append("--unshare-user")
+
+    def prepare(self, scratch: Path) -> None:
+        """Write the guests' /etc, and refuse unless an interpreter starts in a root made in `scratch`."""
+        self._write_etc()
+        root = scratch / "probe"
+        drop = f"os.setgid({NOBODY}); os.setuid({NOBODY})" if self._drop_to else "pass"
+        probe = f"import os; {drop}; import select, threading"
+        try:
+            disk.remove(root)
+            self.furnish(root)
+            disk.run([*self.launch(Spec(), root, {}).wrapper, self._python, "-I", "-S", "-c", probe])
+        except OSError as error:
+            raise Refused(f"bubblewrap cannot run here ({error.strerror}). {_REMEDIES}") from None
+        finally:
+            disk.remove(root)
+
+    def furnish(self, root: Path) -> None:
+        self._make_directory(root)
+        for path in (HOME, "/tmp", "/var/tmp"):
+            self._repair(root, path)
+        for path in ("tmp", "var/tmp"):
+            (root / path).chmod(0o1777)
+
+    def launch(self, spec: Spec, root: Path, volumes: Mapping[str, Path]) -> Launch:
+        """Nothing may be running in `root`, which is repaired here."""
+        readonly = {path: path for path in self._system + self._interpreter} | {"/etc": str(self._etc)}
+        for path in volumes:
+            for taken in (*readonly, *self._links, "/proc"):
+                if Path(path).is_relative_to(taken) or Path(taken).is_relative_to(path):
+                    raise ApiError(400, f"a volume cannot be mounted at {path!r}, which overlaps {taken}")
+
+        root.chmod(0o755)
+        for path in (*readonly, *volumes, "/proc", "/dev"):
+            self._repair(root, path)
+        for path, target in self._links.items():
+            link = root / path.lstrip("/")
+            if not os.path.lexists(link):
+                link.symlink_to(target)
+            elif not link.is_symlink() or os.readlink(link) != target:
+                _set_aside(link)
+                link.symlink_to(target)
+
+        wrapper = [*self._command, "--as-pid-1", "--unshare-uts", "--hostname", "adx", "--cap-drop", "ALL"]
+        if self._drop_to is not None:
+            wrapper += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+        if not self._host_network:
+            wrapper.append("--unshare-net")
+        wrapper += ["--bind", str(root), "/", "--proc", "/proc", "--dev", "/dev"]
+        wrapper += ["--chmod", "1777", "/dev/shm", "--chdir", "/"]
+        for path, source in readonly.items():
+            wrapper += ["--ro-bind", source, path]
+        for path, directory in volumes.items():
+            self._hand_over(directory)
+            wrapper += ["--bind", str(directory), path]
+        cwd = os.path.join(DEFAULT_CWD, spec.cwd) if spec.cwd else DEFAULT_CWD
+        return Launch(tuple(wrapper), self._python, cwd, variables(spec, HOME), self._drop_to)
+
+    def _copier(self, root: Path, into: Path) -> list[str]:
+        # The copy sees nothing else of the host, so no link can lead it there. As root of its user
+        # namespace it reads files whose mode is 0.
+        command = [*self._command, "--die-with-parent"]
+        if self._drop_to is None:
+            command += ["--uid", "0", "--gid", "0", "--cap-add", "ALL"]
+        for path in self._system:
+            command += ["--ro-bind", path, path]
+        for path, target in self._links.items():
+            command += ["--symlink", target, path]
+        return [*command, "--ro-bind", str(root), str(root), "--bind", str(into), str(into), "--chdir", "/"]
+
+    def _repair(self, root: Path, mount_point: str) -> None:
+        """Make each step to `mount_point` a real directory, since bubblewrap would follow a link."""
+        path = root
+        for step in PurePosixPath(mount_point).parts[1:]:
+            path /= step
+            if os.path.lexists(path):
+                if stat.S_ISDIR(mode := path.lstat().st_mode):
+                    path.chmod(stat.S_IMODE(mode) | 0o755)
+                    continue
+                _set_aside(path)
+            self._make_directory(path)
+
+    def _make_directory(self, path: Path) -> None:
+        path.mkdir()
+        path.chmod(0o755)
+        self._hand_over(path)
+
+    def _hand_over(self, path: Path) -> None:
+        if self._drop_to is not None:
+            os.chown(path, self._drop_to, self._drop_to)
+
+    def _write_etc(self) -> None:
+        disk.remove(self._etc)
+        self._etc.mkdir()
+        for pattern in (*_SHARED_ETC, *(["resolv.conf"] if self._host_network else [])):
+            for source in Path("/etc").glob(pattern):
+                target = self._etc / source.relative_to("/etc")
+                target.parent.mkdir(parents=True, exist_ok=True)
+                if source.is_dir():
+                    shutil.copytree(source, target, symlinks=True, copy_function=_copy_if_public)
+                elif source.exists():
+                    _copy_if_public(source, target)
+        uid, gid = self._drop_to or os.geteuid(), self._drop_to or os.getegid()
+        written = {
+            "passwd": f"root:x:0:0::/root:/bin/sh\nuser:x:{uid}:{gid}::{HOME}:/bin/sh\n",
+            "group": f"root:x:0:\nuser:x:{gid}:\n",
+            "hostname": "adx\n",
+            "hosts": "127.0.0.1 localhost adx\n::1 localhost\n",
+            "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+        }
+        for name, text in written.items():
+            (self._etc / name).write_text(text)
+        disk.run(["chmod", "-R", "u+w,a+rX", self._etc])
+
+
+def _copy_if_public(source: str | Path, target: str | Path) -> None:
+    if os.stat(source).st_mode & stat.S_IROTH:
+        shutil.copyfile(source, target)
+
+
+def _set_aside(path: Path) -> None:
+    """What a guest put in the way of a mount is still the user's data."""
+    path.rename(path.with_name(f"{path.name[:200]}.displaced-{os.urandom(4).hex()}"))

@@ -1,0 +1,1 @@
+"""Environments, snapshots and volumes, and the state directory that makes them last."""

@@ -1,0 +1,265 @@
+"""One environment: its record, its guest, and the changes between running and paused."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import time
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+from types import TracebackType
+
+import msgspec
+from msgspec.structs import replace
+
+from adx_shim.engine.backends import FILES, Backend
+from adx_shim.engine.channel import Guest, GuestFailed
+from adx_shim.environments.snapshots import Snapshot, Snapshots
+from adx_shim.environments.state import RECORD, StateDirectory
+from adx_shim.environments.tasks import uninterrupted
+from adx_shim.errors import ApiError
+from adx_shim.spec import Spec
+
+# Holds the files that a reload is putting in place. Its appearance commits the reload.
+_INCOMING = "incoming"
+
+
+class RestorePoint(msgspec.Struct, frozen=True):
+    directory: str
+    size: int
+    expires_at: int | None
+
+
+class Record(msgspec.Struct, frozen=True):
+    spec: Spec
+    paused: bool = False
+    restore_point: RestorePoint | None = None
+
+
+def not_found(identifier: str) -> ApiError:
+    return ApiError(404, f"sandbox {identifier} not found", "ENVIRONMENT_NOT_FOUND")
+
+
+class Environment:
+    """Entering it gives a running guest, and holds off idle reaping until the block ends."""
+
+    def __init__(
+        self,
+        identifier: str,
+        record: Record,
+        volumes: Mapping[str, Path],
+        state: StateDirectory,
+        backend: Backend,
+    ) -> None:
+        self.id = identifier
+        self.record = record
+        self.guest: Guest | None = None
+        self.gone = False
+        self._home = state.environments / identifier
+        self._volumes = volumes
+        self._state = state
+        self._backend = backend
+        self._lock = asyncio.Lock()
+        self._calls = 0
+        self._last_used = time.monotonic()
+
+    async def __aenter__(self) -> Guest:
+        guest = self.guest
+        self._calls += 1
+        if guest and guest.alive and not self.record.paused and not self._lock.locked():
+            return guest
+        try:
+            return await self.resume()
+        except BaseException:
+            self._calls -= 1
+            raise
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._calls -= 1
+        self._last_used = time.monotonic()
+        if self.gone and isinstance(error, GuestFailed):
+            raise not_found(self.id)
+
+    async def observe(self) -> Guest:
+        """Return the guest for a health check or a subscription, which must not end a pause."""
+        if self.guest and self.guest.alive:
+            return self.guest
+        if self.record.paused:
+            raise ApiError(409, f"sandbox {self.id} is paused", "ENVIRONMENT_PAUSED")
+        return await self.resume()
+
+    @property
+    def status(self) -> str:
+        return "paused" if self.record.paused else "running"
+
+    @property
+    def changing(self) -> bool:
+        return self._lock.locked()
+
+    def idle_too_long(self) -> bool:
+        limit = self.record.spec.idle_seconds
+        # A pause is a wish to keep the environment, so a paused one is never reaped.
+        if not limit or self.record.paused:
+            return False
+        if self._calls or (self.guest and self.guest.busy):
+            self._last_used = time.monotonic()
+        return time.monotonic() - self._last_used > limit
+
+    def restore_point_expired(self) -> bool:
+        point = self.record.restore_point
+        # In a cluster the restore point is all there is of a paused environment.
+        return bool(point and point.expires_at and point.expires_at < time.time() and not self.record.paused)
+
+    def recover(self) -> None:
+        """Finish or drop what a crash interrupted."""
+        self._finish_reload()
+        point = self.record.restore_point
+        for name in set(os.listdir(self._home)) - {RECORD, FILES, point.directory if point else ""}:
+            self._state.withdraw(self._home / name)
+
+    async def build(self, saved: Path | None, trace_id: str | None) -> None:
+        """Make the environment. The record comes last, since a home without one is debris."""
+        self._home.mkdir()
+        try:
+            await self._backend.furnish(self._home, saved)
+            await self._run(trace_id)
+            await self._commit(self.record)
+        except Exception as error:
+            if self.guest:
+                await self.guest.stop()
+            await self._state.erase(self._state.withdraw(self._home))
+            if isinstance(error, GuestFailed) and "as the working directory" in str(error):
+                raise ApiError(507 if os.strerror(errno.ENOSPC) in str(error) else 400, str(error)) from None
+            raise
+        self._last_used = time.monotonic()
+
+    @uninterrupted
+    async def resume(self, idle_seconds: int | None = None) -> Guest:
+        async with self._change():
+            if idle_seconds is not None:
+                await self._commit(
+                    replace(self.record, spec=replace(self.record.spec, idle_seconds=idle_seconds))
+                )
+            return await self._run()
+
+    @uninterrupted
+    async def pause(self, retention_seconds: int | None, copy_seconds: int) -> RestorePoint:
+        async with self._change():
+            old = self.record.restore_point
+            if old and self.record.paused:
+                directory, size = old.directory, old.size
+            else:
+                directory = f"restore-{os.urandom(4).hex()}"
+                async with self._state.draft() as draft:
+                    size = await self._save(draft, copy_seconds, pause=True)
+                    draft.rename(self._home / directory)
+            point = RestorePoint(directory, size, retention_seconds and int(time.time()) + retention_seconds)
+            try:
+                await self._commit(Record(self.record.spec, True, point))
+            except OSError:
+                if not self.record.paused:
+                    await self._thaw()
+                    await self._state.erase(self._state.withdraw(self._home / directory))
+                raise
+            if old and old.directory != directory:
+                await self._remove(self._home / old.directory)
+            return point
+
+    @uninterrupted
+    async def reload(self) -> None:
+        """Go back to the files of the last pause, with no processes."""
+        async with self._change():
+            point = self.record.restore_point
+            if point is None or self.restore_point_expired():
+                raise ApiError(409, f"sandbox {self.id} has no restore point to reload; a pause makes one")
+            async with self._state.draft() as draft:
+                await self._backend.furnish(draft, self._home / point.directory)
+                await self._stop(self._home)
+                draft.rename(self._home / _INCOMING)
+            debris = self._finish_reload()
+            try:
+                await self._run()
+            finally:
+                for path in debris:
+                    await self._state.erase(path)
+
+    @uninterrupted
+    async def snapshot(self, snapshots: Snapshots, name: str | None, seconds: int) -> Snapshot:
+        async with self._change():
+            if self.record.paused:
+                await self._run()
+            return await snapshots.add(
+                name, self.id, self.record.spec, lambda draft: self._save(draft, seconds, pause=False)
+            )
+
+    @uninterrupted
+    async def expire_restore_point(self) -> None:
+        async with self._lock:
+            if not self.gone and self.restore_point_expired() and (point := self.record.restore_point):
+                await self._commit(Record(self.record.spec))
+                await self._remove(self._home / point.directory)
+
+    async def destroy(self) -> None:
+        async with self._change():
+            withdrawn = self._state.withdraw(self._home)
+            self.gone = True
+            await self._stop(withdrawn)
+            if point := self.record.restore_point:
+                await self._backend.discard(withdrawn / point.directory)
+            await self._state.erase(withdrawn)
+
+    @contextlib.asynccontextmanager
+    async def _change(self) -> AsyncIterator[None]:
+        async with self._lock:
+            if self.gone:
+                raise not_found(self.id)
+            try:
+                yield
+            finally:
+                self._last_used = time.monotonic()
+
+    async def _run(self, trace_id: str | None = None) -> Guest:
+        if not (self.guest and self.guest.alive):
+            if self.guest:
+                # Waits until its last process has left the files, which the launch then repairs.
+                await self.guest.stop()
+            self.guest = await self._backend.launch(
+                self.id, self.record.spec, self._home, self._volumes, trace_id
+            )
+        if self.record.paused:
+            await self._commit(replace(self.record, paused=False))
+            await self._thaw()
+        return self.guest
+
+    async def _thaw(self) -> None:
+        if self.guest and self.guest.alive:
+            await self.guest.thaw()
+
+    async def _stop(self, home: Path) -> None:
+        await (self.guest.stop() if self.guest else self._backend.discard(home))
+
+    async def _save(self, into: Path, seconds: int, pause: bool) -> int:
+        guest = self.guest if self.guest and self.guest.alive else None
+        return max(1, await self._backend.save(guest, self._home, into, seconds, pause))
+
+    async def _commit(self, record: Record) -> None:
+        await self._state.write_record(self._home, record)
+        self.record = record
+
+    async def _remove(self, saved: Path) -> None:
+        withdrawn = self._state.withdraw(saved)
+        await self._backend.discard(withdrawn)
+        await self._state.erase(withdrawn)
+
+    def _finish_reload(self) -> list[Path]:
+        """Put incoming files in place. Each step is one rename, so this can be run again after a crash."""
+        incoming, files, debris = self._home / _INCOMING, self._home / FILES, []
+        if (incoming / FILES).exists():
+            if files.exists():
+                files.rename(incoming / "old")
+            (incoming / FILES).rename(files)
+        if incoming.exists():
+            debris.append(self._state.withdraw(incoming))
+        return debris

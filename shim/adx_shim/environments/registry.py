@@ -1,0 +1,149 @@
+"""All environments of a shim: made, found, deleted and reaped."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import os
+import re
+
+import msgspec
+
+from adx_shim import limits
+from adx_shim.engine.backends import Backend
+from adx_shim.environments import tasks
+from adx_shim.environments.environment import Environment, Record, not_found
+from adx_shim.environments.paging import page
+from adx_shim.environments.snapshots import Snapshots
+from adx_shim.environments.state import StateDirectory
+from adx_shim.environments.volumes import Volumes
+from adx_shim.errors import ApiError
+from adx_shim.spec import Spec
+
+log = logging.getLogger(__name__)
+
+
+def identifier_for(name: str | None) -> str:
+    """Turn a name into an id of letters, digits and hyphens, which the official client leaves alone."""
+    if not name:
+        return f"sbx-{os.urandom(8).hex()}"
+    plain = re.sub("[^A-Za-z0-9-]", "-", name)
+    if plain == name and len(name) <= limits.MAX_ID_LENGTH:
+        return name
+    # The digest keeps "a.b" and "a_b" apart.
+    suffix = f"-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    return plain[: limits.MAX_ID_LENGTH - len(suffix)] + suffix
+
+
+class Environments:
+    """Guests of the environments found at start are launched on first use."""
+
+    def __init__(self, state: StateDirectory, backend: Backend) -> None:
+        self.state = state
+        self.backend = backend
+        self.snapshots = Snapshots(state, backend)
+        self.volumes = Volumes(state, self._users_of)
+        self._all: dict[str, Environment] = {}
+        self._being_made: dict[str, Spec] = {}
+        self._sweeper: asyncio.Task[None] | None = None
+        for home, record in state.records(state.environments, Record):
+            self._all[home.name] = self._environment(home.name, record)
+            self._all[home.name].recover()
+
+    async def open(self) -> None:
+        self._sweeper = asyncio.create_task(self._sweep())
+        for debris in self.state.scratch.iterdir():
+            tasks.spawn(self.state.erase(debris))
+
+    async def close(self) -> None:
+        if self._sweeper:
+            self._sweeper.cancel()
+        await tasks.settle(limits.DRAIN_SECONDS)
+        guests = [environment.guest for environment in self._all.values() if environment.guest]
+        await asyncio.gather(*map(self.backend.leave, guests), return_exceptions=True)
+
+    def use(self, identifier: str) -> Environment:
+        """Find an environment. `async with environments.use(identifier) as guest` runs work in it."""
+        environment = self._all.get(identifier)
+        if environment is None or environment.gone:
+            raise not_found(identifier)
+        return environment
+
+    def page(self, token: str, size: int) -> tuple[list[Environment], str]:
+        return page({key: found for key, found in self._all.items() if not found.gone}, token, size)
+
+    @tasks.uninterrupted
+    async def create(
+        self, spec: Spec, snapshot_id: str | None = None, trace_id: str | None = None
+    ) -> Environment:
+        """Make an environment. A snapshot gives it its files, variables and engine options."""
+        identifier = identifier_for(spec.name)
+        if identifier in self._all or identifier in self._being_made:
+            raise ApiError(409, f"the name {spec.name} is taken by sandbox {identifier}")
+        if len(self._all) + len(self._being_made) >= limits.MAX_ENVIRONMENTS:
+            raise ApiError(
+                429, f"there are {limits.MAX_ENVIRONMENTS} environments already; delete some first"
+            )
+        if snapshot_id:
+            spec = _inherit(self.snapshots.get(snapshot_id).spec, spec)
+        environment = self._environment(identifier, Record(spec))
+        self._being_made[identifier] = spec
+        try:
+            async with (
+                self.snapshots.reading(snapshot_id) if snapshot_id else contextlib.nullcontext() as saved
+            ):
+                await environment.build(saved, trace_id)
+                self._all[identifier] = environment
+        finally:
+            del self._being_made[identifier]
+        return environment
+
+    @tasks.uninterrupted
+    async def delete(self, identifier: str) -> None:
+        await self._destroy(self.use(identifier))
+
+    async def _destroy(self, environment: Environment) -> None:
+        try:
+            await environment.destroy()
+        finally:
+            if environment.gone and self._all.get(environment.id) is environment:
+                del self._all[environment.id]
+
+    def _environment(self, identifier: str, record: Record) -> Environment:
+        volumes = {path: self.volumes.directory(name) for path, name in record.spec.volumes.items()}
+        return Environment(identifier, record, volumes, self.state, self.backend)
+
+    def _users_of(self, volume: str) -> list[str]:
+        specs = {key: environment.record.spec for key, environment in self._all.items()} | self._being_made
+        return sorted(key for key, spec in specs.items() if volume in spec.volumes.values())
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(limits.SWEEP_SECONDS)
+            for environment in self._all.values():
+                if not environment.changing and (
+                    environment.idle_too_long() or environment.restore_point_expired()
+                ):
+                    tasks.spawn(self._tidy(environment))
+
+    async def _tidy(self, environment: Environment) -> None:
+        spec = environment.record.spec
+        try:
+            # Asked again, since a call may have arrived after the sweep.
+            if environment.changing or not environment.idle_too_long():
+                await environment.expire_restore_point()
+                return
+            log.info("%s was idle for %d s: %s", environment.id, spec.idle_seconds, spec.idle_action)
+            if spec.idle_action == "pause":
+                await environment.pause(spec.retention_seconds, spec.copy_seconds)
+            else:
+                await self._destroy(environment)
+        except Exception as error:  # Nobody waits for this, and a later sweep tries again.
+            log.error("%s could not be tidied: %s", environment.id, error)
+
+
+def _inherit(saved: Spec, asked: Spec) -> Spec:
+    own = ("name", "labels", "volumes", "idle_seconds", "idle_action", "retention_seconds", "copy_seconds")
+    return msgspec.structs.replace(
+        saved, cwd=asked.cwd or saved.cwd, **{field: getattr(asked, field) for field in own}
+    )

@@ -1,0 +1,95 @@
+"""Reusable copies of environments."""
+
+import contextlib
+import os
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
+
+import msgspec
+
+from adx_shim import limits
+from adx_shim.engine.backends import Backend
+from adx_shim.environments.paging import page
+from adx_shim.environments.state import StateDirectory
+from adx_shim.environments.tasks import uninterrupted
+from adx_shim.errors import ApiError
+from adx_shim.spec import Spec
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    id: str
+    name: str | None
+    source: str
+    spec: Spec
+    size: int
+    created_at: int
+
+
+class Snapshots:
+    def __init__(self, state: StateDirectory, backend: Backend) -> None:
+        self._state = state
+        self._backend = backend
+        self._all = {snapshot.id: snapshot for _, snapshot in state.records(state.snapshots, Snapshot)}
+        self._readers = Counter[str]()
+
+    def get(self, identifier: str) -> Snapshot:
+        if identifier not in self._all:
+            raise ApiError(404, f"snapshot {identifier} not found")
+        return self._all[identifier]
+
+    def page(
+        self, token: str, size: int, name: str | None, source: str | None = None
+    ) -> tuple[list[Snapshot], str]:
+        """List snapshots, oldest first."""
+        chosen = {
+            key: snapshot
+            for key, snapshot in self._all.items()
+            if (not name or snapshot.name == name) and (not source or snapshot.source == source)
+        }
+        return page(chosen, token, size)
+
+    async def add(
+        self, name: str | None, source: str, spec: Spec, save: Callable[[Path], Awaitable[int]]
+    ) -> Snapshot:
+        """Publish what `save` puts into the directory that it is given."""
+        if len(self._all) >= limits.MAX_SNAPSHOTS:
+            raise ApiError(429, f"there are {limits.MAX_SNAPSHOTS} snapshots already; delete some first")
+        async with self._state.draft() as draft:
+            size = await save(draft)
+            # The time leads, so that ids sort by age.
+            identifier = f"snap-{time.time_ns() // 1000:014x}{os.urandom(4).hex()}"
+            snapshot = Snapshot(identifier, name or None, source, spec, size, int(time.time()))
+            await self._state.write_record(draft, snapshot)
+            draft.rename(self._state.snapshots / identifier)
+        self._all[identifier] = snapshot
+        return snapshot
+
+    @contextlib.asynccontextmanager
+    async def reading(self, identifier: str) -> AsyncIterator[Path]:
+        """Keep a snapshot's files in place for the block, even if it is deleted meanwhile."""
+        self.get(identifier)
+        self._readers[identifier] += 1
+        try:
+            yield self._state.snapshots / identifier
+        finally:
+            self._readers[identifier] -= 1
+            if not self._readers[identifier]:
+                del self._readers[identifier]
+                if identifier not in self._all:
+                    await self._remove(identifier)
+
+    @uninterrupted
+    async def delete(self, identifier: str) -> Snapshot:
+        snapshot = self.get(identifier)
+        self._state.condemn(self._state.snapshots / identifier)
+        del self._all[identifier]
+        if identifier not in self._readers:
+            await self._remove(identifier)
+        return snapshot
+
+    async def _remove(self, identifier: str) -> None:
+        withdrawn = self._state.withdraw(self._state.snapshots / identifier)
+        await self._backend.discard(withdrawn)
+        await self._state.erase(withdrawn)

@@ -1,0 +1,133 @@
+"""The state directory.
+
+    state.json            the format, and the mode that the contents belong to
+    environments/ID/      record.json, the files, and perhaps a restore point
+    snapshots/ID/         record.json and the files
+    volumes/ID/           record.json and the files
+    scratch/              whatever is being made or removed
+
+A thing exists while its directory holds a record, and it appears or disappears by one rename or
+unlink. The next start clears whatever else a crash left.
+"""
+
+import contextlib
+import fcntl
+import logging
+import os
+import time
+import uuid
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from adx_shim import disk
+from adx_shim.errors import Refused
+
+FORMAT = 1
+RECORD = "record.json"
+# A shim that was killed a moment ago may still be on its way out.
+_LOCK_PATIENCE_SECONDS = 1.0
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class _Marker(msgspec.Struct):
+    format: int
+    mode: str = ""
+
+
+class StateDirectory:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.environments = path / "environments"
+        self.snapshots = path / "snapshots"
+        self.volumes = path / "volumes"
+        self.scratch = path / "scratch"
+
+    def claim(self, mode: str) -> None:
+        """Make the directory this shim's own for as long as this process and its forks live."""
+        marker = self.path / "state.json"
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.path.stat().st_uid != os.geteuid():
+            raise Refused(f"the state directory {self.path} belongs to another user")
+        if not marker.exists() and set(os.listdir(self.path)) - {"state.draft", "lost+found"}:
+            raise Refused(f"{self.path} holds other files; give --state-dir a new or empty directory")
+        if not try_lock(self.path, _LOCK_PATIENCE_SECONDS):
+            raise Refused(f"another shim is using {self.path}; stop it, or choose another --state-dir")
+        self.path.chmod(0o700)
+
+        wanted = _Marker(FORMAT, mode)
+        found = self._read_marker(marker) if marker.exists() else None
+        if found and found.format != FORMAT:
+            raise Refused(f"{self.path} has format {found.format}, and this version reads format {FORMAT}")
+        # Files that a confined guest shaped must never be handed to an unconfined one.
+        if found and found.mode != mode and any(self.path.glob(f"*/*/{RECORD}")):
+            raise Refused(
+                f"{self.path} was made with isolation {found.mode}, not {mode}; choose another --state-dir"
+            )
+        if found != wanted:
+            disk.write_atomically(marker, msgspec.json.encode(wanted))
+        for directory in (self.environments, self.snapshots, self.volumes, self.scratch):
+            directory.mkdir(exist_ok=True)
+
+    def records(self, collection: Path, kind: type[T]) -> Iterator[tuple[Path, T]]:
+        for home in sorted(collection.iterdir()):
+            try:
+                yield home, msgspec.json.decode((home / RECORD).read_bytes(), type=kind)
+            except FileNotFoundError:
+                self.withdraw(home)
+            except (OSError, msgspec.DecodeError) as error:
+                log.error("%s is left alone, because its record cannot be read: %s", home, error)
+
+    async def write_record(self, home: Path, record: msgspec.Struct) -> None:
+        await disk.in_thread(disk.write_atomically, home / RECORD, msgspec.json.encode(record))
+
+    @contextlib.asynccontextmanager
+    async def draft(self) -> AsyncIterator[Path]:
+        """A new directory, which is removed unless the block renames it."""
+        directory = self.scratch / uuid.uuid4().hex
+        directory.mkdir()
+        try:
+            yield directory
+        finally:
+            if directory.exists():
+                await self.erase(directory)
+
+    def condemn(self, home: Path) -> None:
+        """End a thing's existence while its files stay in place."""
+        (home / RECORD).unlink()
+
+    def withdraw(self, path: Path) -> Path:
+        """Take `path` out of the state at once. Return where it lies until it is erased."""
+        return path.rename(self.scratch / uuid.uuid4().hex)
+
+    async def erase(self, withdrawn: Path) -> None:
+        try:
+            await disk.in_thread(disk.remove, withdrawn)
+        except OSError as error:
+            log.error("%s stays until the next start: %s", withdrawn, error)
+
+    @staticmethod
+    def _read_marker(marker: Path) -> _Marker:
+        try:
+            return msgspec.json.decode(marker.read_bytes(), type=_Marker)
+        except msgspec.DecodeError as error:
+            raise Refused(f"{marker} is damaged: {error}") from None
+
+
+def try_lock(directory: Path, patience: float = 0) -> bool:
+    """Lock `directory` until the process ends."""
+    descriptor = os.open(directory, os.O_RDONLY)
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                os.close(descriptor)
+                return False
+            time.sleep(0.02)

@@ -1,0 +1,104 @@
+"""Named directories that environments mount, and that outlive them."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import msgspec
+
+from adx_shim import limits
+from adx_shim.environments.state import StateDirectory
+from adx_shim.environments.tasks import uninterrupted
+from adx_shim.errors import ApiError
+
+_FORBIDDEN = ("bin", "opt", "var", "dev")
+# Linux's bounds on a name and on a path, less room for the state directory in front.
+_MAX_NAME_BYTES = 255
+_MAX_PATH_BYTES = 1024
+
+
+class Volume(msgspec.Struct, frozen=True):
+    name: str
+    created_at: int
+
+
+def check_name(name: str) -> None:
+    if not name or name != name.strip() or "\0" in name or len(name.encode()) > _MAX_NAME_BYTES:
+        raise ApiError(
+            400,
+            f"a volume's name must be 1 to {_MAX_NAME_BYTES} bytes, without NUL or surrounding whitespace",
+        )
+
+
+def check_mounts(mounts: Mapping[str, str]) -> None:
+    if len(mounts) > limits.MAX_VOLUME_MOUNTS:
+        raise ApiError(400, f"an environment can mount at most {limits.MAX_VOLUME_MOUNTS} volumes")
+    for path, name in mounts.items():
+        check_name(name)
+        if fault := _fault_of(path, mounts):
+            raise ApiError(400, f"a volume cannot be mounted at {path!r}: the path {fault}")
+
+
+def _fault_of(path: str, mounts: Mapping[str, str]) -> str | None:
+    steps = path.split("/")[1:]
+    if not path.startswith("/") or not all(steps):
+        return "must be absolute, below /, and without an empty or trailing step"
+    if any(step.startswith(".") for step in steps):
+        return "must have no step that starts with a dot"
+    if path != path.strip() or "\0" in path:
+        return "must have no NUL or surrounding whitespace"
+    if steps[0] in _FORBIDDEN:
+        return f"must lie outside /{steps[0]}"
+    if len(path.encode()) > _MAX_PATH_BYTES or any(len(step.encode()) > _MAX_NAME_BYTES for step in steps):
+        return "is too long"
+    if any(path.startswith(f"{other}/") for other in mounts):
+        return "lies inside another volume"
+    return None
+
+
+class Volumes:
+    """`users` gives the environments that mount a volume."""
+
+    def __init__(self, state: StateDirectory, users: Callable[[str], list[str]]) -> None:
+        self._state = state
+        self.users = users
+        self._all = {volume.name: volume for _, volume in state.records(state.volumes, Volume)}
+
+    def all(self) -> list[Volume]:
+        return [self._all[name] for name in sorted(self._all)]
+
+    def directory(self, name: str) -> Path:
+        if name not in self._all:
+            raise ApiError(404, f"volume {name} not found")
+        return self._home(name) / "files"
+
+    @uninterrupted
+    async def create(self, name: str) -> Volume:
+        check_name(name)
+        volume = Volume(name, int(time.time()))
+        async with self._state.draft() as draft:
+            (draft / "files").mkdir()
+            os.chmod(draft / "files", 0o755)
+            await self._state.write_record(draft, volume)
+            if name in self._all:
+                raise ApiError(409, f"volume {name} exists already")
+            if len(self._all) >= limits.MAX_VOLUMES:
+                raise ApiError(429, f"there are {limits.MAX_VOLUMES} volumes already; delete some first")
+            draft.rename(self._home(name))
+            self._all[name] = volume
+        return volume
+
+    @uninterrupted
+    async def delete(self, name: str) -> None:
+        home = self.directory(name).parent
+        if users := self.users(name):
+            raise ApiError(409, f"volume {name} is mounted by {', '.join(users)}; delete those first")
+        withdrawn = self._state.withdraw(home)
+        del self._all[name]
+        await self._state.erase(withdrawn)
+
+    def _home(self, name: str) -> Path:
+        # A name may hold any character, a slash included.
+        return self._state.volumes / hashlib.sha256(name.encode()).hexdigest()[:32]

@@ -1,0 +1,45 @@
+"""Assembles the service."""
+
+from importlib import metadata
+from typing import Any
+
+import falcon.asgi
+import msgspec
+
+from adx_shim.dialect import DIALECTS
+from adx_shim.environments.registry import Environments
+from adx_shim.http import guards, invoke, management, providers, sockets, transfer
+from adx_shim.http.errors import as_api_error, error_body, is_management
+from adx_shim.settings import Settings
+
+
+class _Health:
+    def __init__(self, settings: Settings) -> None:
+        version = metadata.version("adx-conformance")
+        health = {"status": "ok", "version": version, "dialect": settings.dialect, "isolation": settings.mode}
+        self._body = msgspec.json.encode(health)
+
+    async def on_get(self, req: falcon.asgi.Request, resp: falcon.asgi.Response) -> None:
+        resp.data = self._body
+
+
+def build(settings: Settings, environments: Environments) -> guards.Guards:
+    dialect = DIALECTS[settings.dialect]
+    router = guards.Router()
+    app: Any = falcon.asgi.App(request_type=guards.Request, router=router)
+
+    async def fail(req: Any, resp: Any, failure: Exception, params: Any, ws: Any = None) -> None:
+        error = as_api_error(failure)
+        if ws is not None:
+            await ws.close(falcon.http_status_to_code(error.status) + 3000)
+            return
+        resp.status, resp.content_type, resp.stream = error.status, falcon.MEDIA_JSON, None
+        resp.data = error_body(error, req.path, req.context, dialect)
+        if is_management(req.path):
+            resp.set_header("X-Request-Id", req.context.request_id)
+
+    app.add_error_handler((Exception, falcon.HTTPError), fail)
+    app.add_route("/healthz", _Health(settings))
+    for plane in (management, providers, invoke, transfer, sockets):
+        plane.add_routes(app, environments, dialect)
+    return guards.Guards(app, router, dialect, settings.token)

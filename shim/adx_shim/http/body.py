@@ -1,0 +1,82 @@
+"""Reads request bodies, within their limits."""
+
+from collections.abc import AsyncIterator
+from typing import Any, TypeVar
+
+import msgspec
+from falcon.asgi import Request
+
+from adx_shim import limits
+from adx_shim.errors import ApiError
+
+T = TypeVar("T")
+
+
+def too_large(limit: int) -> ApiError:
+    return ApiError(413, f"the request body is larger than {limit // limits.MIB} MiB")
+
+
+async def body_chunks(req: Request) -> AsyncIterator[bytes]:
+    """Falcon's stream just ends when the caller leaves or stalls, which must not pass for a whole body."""
+    async for chunk in req.stream:
+        yield chunk
+    if not req.context.body_complete:
+        raise ApiError(400, "the request body ended early, or stalled")
+
+
+async def read_body(req: Request, limit: int = limits.MAX_BODY_BYTES) -> bytes:
+    """The guards have refused an announced excess already. This counts a chunked body too."""
+    body: bytes | None = req.context.whole_body
+    if body is not None and len(body) <= limit:
+        return body
+    chunks, size = [], 0
+    async for chunk in body_chunks(req):
+        size += len(chunk)
+        if size > limit:
+            raise too_large(limit)
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def _number(text: str) -> float:
+    """In JSON Schema, 2.0 is an integer."""
+    value = float(text)
+    return int(value) if value.is_integer() else value
+
+
+_decoder = msgspec.json.Decoder(float_hook=_number)
+
+
+def parse_object(body: bytes) -> dict[str, Any]:
+    try:
+        document = _decoder.decode(body)
+    except (ValueError, RecursionError) as error:
+        raise ApiError(400, f"the request body is not valid JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise ApiError(400, "the request body must be a JSON object")
+    return document
+
+
+def convert(document: object, kind: type[T], where: str = "") -> T:
+    """Check `document`, found at the field `where`, and say what is wrong as "cpu must be an integer"."""
+    try:
+        return msgspec.convert(document, kind)
+    except msgspec.ValidationError as error:
+        complaint, found, place = str(error).rpartition(" - at `$")
+        complaint, place = (complaint, place.rstrip("`")) if found else (place, "")
+    field = f"{where}{place}".lstrip(".") or "the request"
+    expected = complaint.removeprefix("Expected `").partition("`, got")[0]
+    if all(name in _TYPE_NAMES for name in expected.split(" | ")):
+        raise ApiError(
+            400, f"{field} must be {' or '.join(map(_TYPE_NAMES.__getitem__, expected.split(' | ')))}"
+        )
+    raise ApiError(400, f"{field} is invalid: {complaint}")
+
+
+_TYPE_NAMES = {
+    "int": "an integer",
+    "str": "a string",
+    "bool": "a boolean",
+    "object": "an object",
+    "array": "an array",
+}

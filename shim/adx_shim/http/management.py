@@ -1,0 +1,271 @@
+"""The management plane: environments, their lifecycle, and snapshots."""
+
+import asyncio
+import base64
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import msgspec
+from falcon.asgi import App, Request, Response, SSEvent
+
+from adx_shim import limits
+from adx_shim.dialect import Dialect
+from adx_shim.environments import tasks
+from adx_shim.environments.environment import Environment
+from adx_shim.environments.registry import Environments
+from adx_shim.environments.snapshots import Snapshot
+from adx_shim.errors import ApiError
+from adx_shim.http import creation, schemas
+from adx_shim.http.body import convert, parse_object, read_body
+from adx_shim.http.errors import as_api_error, error_detail
+from adx_shim.replay import ReplayCache
+
+Result = dict[str, Any]
+
+_V1 = "/api/environment/v1"
+_HEARTBEAT_SECONDS = 5.0
+# What the contract assumes of a create that names no size.
+_DEFAULT_CPU, _DEFAULT_MEMORY = 1000, 2048
+_NODE = "adx-shim"
+
+
+def add_routes(app: App[Request, Response], environments: Environments, dialect: Dialect) -> None:
+    management = Management(environments, dialect)
+    routes = {
+        "/api/instances": "instances",
+        f"{_V1}/capabilities": "capabilities",
+        f"{_V1}/resources": "resources",
+        f"{_V1}/environments": "environments",
+        f"{_V1}/environments/{{identifier}}": "environment",
+        f"{_V1}/snapshots": "snapshots",
+        f"{_V1}/snapshots/{{identifier}}": "snapshot",
+    }
+    for operation in ("pause", "resume", "reload", "network"):
+        routes[f"{_V1}/environments/{{identifier}}/{operation}"] = operation
+    routes[f"{_V1}/environments/{{identifier}}/snapshots"] = "capture"
+    for template, suffix in routes.items():
+        app.add_route(template, management, suffix=suffix)
+
+    platform = {
+        "/api/admin/v1/keys": "get post",
+        "/api/admin/v1/keys/{key}": "delete",
+        "/global-scheduler/resources": "get",
+        "/global-scheduler/scheduling_queue": "get",
+        "/global-scheduler/node/localschedulingstatus": "post delete",
+    }
+    for template, methods in platform.items():
+        app.add_route(template, _Unsupported(methods, "keys and the scheduler belong to the platform"))
+    for template in ("/tunnel", "/tunnel/{rest:path}"):
+        app.add_route(template, _Unsupported("get", "the shim has no tunnel"))
+
+
+class _Unsupported:
+    def __init__(self, methods: str, reason: str) -> None:
+        async def refuse(req: Request, resp: Response, **_: str) -> None:
+            raise ApiError(501, f"not implemented: {reason}", "UNSUPPORTED")
+
+        for method in methods.split():
+            setattr(self, f"on_{method}", refuse)
+
+
+class Management:
+    def __init__(self, environments: Environments, dialect: Dialect) -> None:
+        self._environments = environments
+        self._dialect = dialect
+        self._replays = ReplayCache[Result | ApiError](lambda outcome: len(str(outcome)))
+
+    async def on_post_environments(self, req: Request, resp: Response) -> None:
+        body = await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)
+        asked = creation.interpret(parse_object(body), self._dialect, self._environments.backend.applies)
+        request_id = req.context.request_id
+
+        async def create() -> Result:
+            made = await self._environments.create(asked.spec, asked.snapshot_id, req.context.trace_id)
+            result = {"environmentId": made.id, "status": "running", "requestId": request_id}
+            return result | ({"unapplied": asked.unapplied} if asked.unapplied else {})
+
+        outcome = self._once(req, request_id, create, body)
+        if "text/event-stream" in req.accept:
+            _identify(req, resp)
+            resp.sse = self._events(tasks.spawn(outcome), request_id)
+        else:
+            _envelop(req, resp, await outcome)
+
+    async def on_delete_environment(self, req: Request, resp: Response, identifier: str) -> None:
+        async def delete() -> Result:
+            await self._environments.delete(identifier)
+            return {"success": True}
+
+        _envelop(req, resp, await self._once(req, req.context.request_id, delete))
+
+    async def on_post_pause(self, req: Request, resp: Response, identifier: str) -> None:
+        operation_id = _operation_id(req, "pause")
+        body = await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)
+        asked = convert(parse_object(body or b"{}"), schemas.PauseRequest)
+
+        async def pause() -> Result:
+            environment = self._environments.use(identifier)
+            spec = environment.record.spec
+            retention = schemas.retention_seconds(asked.retention, spec.retention_seconds)
+            point = await environment.pause(retention, asked.timeout_seconds or spec.copy_seconds)
+            restore_point = {"snapshotId": operation_id, "size": point.size, "expiresAt": point.expires_at}
+            return {"environmentId": identifier, "state": "paused", **restore_point}
+
+        _envelop(req, resp, await self._once(req, operation_id, pause, body))
+
+    async def on_post_resume(self, req: Request, resp: Response, identifier: str) -> None:
+        async def resume() -> Result:
+            await self._environments.use(identifier).resume()
+            route = {
+                "routeAddress": req.netloc,
+                "functionProxyId": _NODE,
+                "nodeId": _NODE,
+                "portMappings": {},
+            }
+            return {"environmentId": identifier, "state": "running", **route}
+
+        _envelop(req, resp, await self._once(req, _operation_id(req, "resume"), resume))
+
+    async def on_post_reload(self, req: Request, resp: Response, identifier: str) -> None:
+        async def reload() -> Result:
+            await self._environments.use(identifier).reload()
+            return {"success": True}
+
+        _envelop(req, resp, await self._once(req, _operation_id(req, "reload"), reload))
+
+    async def on_put_network(self, req: Request, resp: Response, identifier: str) -> None:
+        _operation_id(req, "network")
+        convert(parse_object(await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)), schemas.NetworkPolicy)
+        self._environments.use(identifier)
+        raise ApiError(501, "not implemented: yr cannot change the network policy of an environment")
+
+    async def on_post_capture(self, req: Request, resp: Response, identifier: str) -> None:
+        operation_id = _operation_id(req, "snapshot")
+        body = await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)
+        asked = convert(parse_object(body or b"{}"), schemas.SnapshotRequest)
+
+        async def capture() -> Result:
+            source, snapshots = self._environments.use(identifier), self._environments.snapshots
+            return _snapshot_view(await source.snapshot(snapshots, asked.name, asked.timeout_seconds))
+
+        _envelop(req, resp, await self._once(req, operation_id, capture, body))
+
+    async def on_get_snapshots(self, req: Request, resp: Response) -> None:
+        found, token = self._environments.snapshots.page(*_paging(req, None), _parameter(req, "name"))
+        _envelop(
+            req, resp, {"items": [_snapshot_view(snapshot) for snapshot in found], "nextPageToken": token}
+        )
+
+    async def on_get_snapshot(self, req: Request, resp: Response, identifier: str) -> None:
+        _envelop(req, resp, _snapshot_view(self._environments.snapshots.get(identifier)))
+
+    async def on_delete_snapshot(self, req: Request, resp: Response, identifier: str) -> None:
+        async def delete() -> Result:
+            return _snapshot_view(await self._environments.snapshots.delete(identifier))
+
+        _envelop(req, resp, await self._once(req, _operation_id(req, None), delete))
+
+    async def on_get_instances(self, req: Request, resp: Response) -> None:
+        paging, identifier = _paging(req, limits.MAX_PAGE_SIZE), _parameter(req, "instance_id")
+        if identifier == "":
+            raise ApiError(400, "instance_id must not be empty")
+        if identifier:
+            _answer(req, resp, [_instance_view(self._environments.use(identifier))])
+        else:
+            found, token = self._environments.page(*paging)
+            _answer(req, resp, {"items": [_instance_view(each) for each in found], "nextPageToken": token})
+
+    async def on_get_capabilities(self, req: Request, resp: Response) -> None:
+        # The contract's only capability is probes, which are not run.
+        _answer(req, resp, {"capabilities": []})
+
+    async def on_get_resources(self, req: Request, resp: Response) -> None:
+        _answer(req, resp, {"items": await self._environments.backend.nodes(self._environments.state.path)})
+
+    async def _once(
+        self, req: Request, key: str, work: Callable[[], Awaitable[Result]], body: bytes = b""
+    ) -> Result:
+        """Do `work`, or repeat what the same request got before. A failure worth retrying is not kept."""
+
+        async def attempt() -> Result | ApiError:
+            try:
+                return await work()
+            except ApiError as error:
+                if error_detail(error.status, self._dialect)["retry"] != "never":
+                    raise
+                return ApiError(error.status, error.message)
+
+        outcome = await self._replays.run((req.method, req.path, key), body, attempt)
+        if isinstance(outcome, ApiError):
+            raise ApiError(outcome.status, outcome.message)
+        return outcome
+
+    async def _events(self, outcome: asyncio.Task[Result], request_id: str) -> AsyncIterator[SSEvent]:
+        yield SSEvent(event="accepted", json={"status": "creating", "requestId": request_id})
+        while not (await asyncio.wait([outcome], timeout=_HEARTBEAT_SECONDS))[0]:
+            yield SSEvent(comment="heartbeat")
+        if failure := outcome.exception():
+            error = as_api_error(failure)
+            detail = error_detail(error.status, self._dialect) | {"requestId": request_id}
+            final = {"status": "failed", "errorCode": error.status, "message": error.message, "error": detail}
+            yield SSEvent(event="final", json=final | {"requestId": request_id})
+        else:
+            yield SSEvent(event="final", json=outcome.result())
+
+
+def _identify(req: Request, resp: Response) -> None:
+    resp.set_header("X-Request-Id", req.context.request_id)
+
+
+def _answer(req: Request, resp: Response, document: object) -> None:
+    _identify(req, resp)
+    resp.data = msgspec.json.encode(document)
+
+
+def _envelop(req: Request, resp: Response, result: Result) -> None:
+    data = base64.b64encode(msgspec.json.encode(result)).decode()
+    _answer(req, resp, {"code": 200, "message": "ok", "data": data})
+
+
+def _operation_id(req: Request, operation: str | None) -> str:
+    value = req.get_header("X-ADX-Request-ID") or ""
+    pattern = f"{operation}-[A-Za-z0-9][A-Za-z0-9._-]{{0,127}}" if operation else ".{1,128}"
+    if not re.fullmatch(pattern, value):
+        raise ApiError(400, f"the header X-ADX-Request-ID is required, and must match {pattern}")
+    req.context.operation_id = value
+    return value
+
+
+def _parameter(req: Request, name: str) -> str | None:
+    value = req.params.get(name)
+    if isinstance(value, list):
+        raise ApiError(400, f"{name} must be given once")
+    return value
+
+
+def _paging(req: Request, largest: int | None) -> tuple[str, int]:
+    text = _parameter(req, "pageSize")
+    size = (
+        limits.DEFAULT_PAGE_SIZE if text is None else int(text) if re.fullmatch("[0-9]{1,400}", text) else 0
+    )
+    if not 1 <= size <= (largest or size):
+        raise ApiError(400, f"pageSize must be an integer from 1{f' to {largest}' if largest else ''}")
+    return _parameter(req, "pageToken") or "", size
+
+
+def _snapshot_view(snapshot: Snapshot) -> Result:
+    return {"snapshotId": snapshot.id, "names": [snapshot.name] if snapshot.name else []}
+
+
+def _instance_view(environment: Environment) -> Result:
+    spec = environment.record.spec
+    return {
+        "id": environment.id,
+        "tenant_id": "default",
+        "status": environment.status,
+        "required_cpu": _DEFAULT_CPU if spec.cpu is None else spec.cpu,
+        "required_mem": _DEFAULT_MEMORY if spec.memory is None else spec.memory,
+        "image": spec.image,
+        "labels": spec.labels,
+    }

@@ -1,0 +1,40 @@
+"""The bounds that the service enforces. Those inside an environment are in `guest/limits.py`."""
+
+MIB = 2**20
+
+# The design's limit for one JSON request. Uploads stream and have none.
+MAX_BODY_BYTES = 512 * MIB
+# A create request is a few kilobytes, and Linux allows a process 2 MiB of variables.
+MAX_MANAGEMENT_BODY_BYTES = 4 * MIB
+# The contract's bound on a request id, and the design's on a trace id.
+MAX_REQUEST_ID_LENGTH = 128
+# How long a request body may stall. gunicorn also replaces a worker that is silent for this long.
+STALL_SECONDS = 30
+# Longer than the 30 s for which the official client pools a connection, so the client closes first.
+KEEP_ALIVE_SECONDS = 75
+# How long requests in flight may take to finish after SIGTERM.
+DRAIN_SECONDS = 10
+# Room for a 4,096-byte path in a query, with every byte percent-encoded.
+MAX_REQUEST_LINE_BYTES = 16 * 2**10
+
+# About 10 MB and two descriptors each while idle.
+MAX_ENVIRONMENTS = 1000
+MAX_SNAPSHOTS = 10_000
+MAX_VOLUMES = 1000
+# Each one adds to the time that bubblewrap needs to start.
+MAX_VOLUME_MOUNTS = 32
+# An id also names a directory, and fits in a DNS label.
+MAX_ID_LENGTH = 63
+# The usual soft limit of 1,024 is too few for the environments and their callers.
+OPEN_FILES = 65_536
+
+# The contract's defaults and bounds.
+DEFAULT_PAGE_SIZE = 100
+MAX_PAGE_SIZE = 1000
+DEFAULT_COPY_SECONDS = 300
+MAX_COPY_SECONDS = 3600
+DEFAULT_RETENTION_SECONDS = 90_000
+# The contract puts no bound on durations. A century fits every clock.
+LONGEST_SECONDS = 100 * 365 * 86_400
+# How late an idle environment or an expired restore point may be noticed.
+SWEEP_SECONDS = 0.25

@@ -1,0 +1,59 @@
+"""A shim's worker from start to stop."""
+
+import contextlib
+import logging
+import os
+import resource
+from collections.abc import AsyncIterator
+
+from adx_shim import limits
+from adx_shim.engine import runtime
+from adx_shim.engine.backends import Backend, Cluster, Embedded
+from adx_shim.engine.isolation import Bubblewrap, Unconfined
+from adx_shim.environments.registry import Environments
+from adx_shim.environments.state import StateDirectory
+from adx_shim.errors import Refused
+from adx_shim.http import app
+from adx_shim.http.guards import Guards
+from adx_shim.http.log import TIME_FORMAT
+from adx_shim.settings import Settings
+
+
+@contextlib.asynccontextmanager
+async def opened(settings: Settings, state: StateDirectory) -> AsyncIterator[Guards]:
+    _prepare_process()
+    backend = _choose_backend(settings, state)
+    try:
+        runtime.start(settings.yr_address)
+    except Exception as error:  # The SDK has no exception of its own for this.
+        raise Refused(f"yr did not start at {settings.yr_address or 'this machine'}: {error}") from None
+    environments = Environments(state, backend)
+    await environments.open()
+    try:
+        yield app.build(settings, environments)
+    finally:
+        await environments.close()
+        runtime.stop()
+
+
+def _prepare_process() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", TIME_FORMAT))
+    log = logging.getLogger("adx_shim")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, limits.OPEN_FILES)), hard))
+
+
+def _choose_backend(settings: Settings, state: StateDirectory) -> Backend:
+    if settings.mode == "cluster":
+        # yr would write its logs into the current directory.
+        os.environ.setdefault("YR_LOG_PATH", str(state.path / "yr-logs"))
+        return Cluster()
+    if settings.mode == "none":
+        return Embedded(Unconfined())
+    isolation = Bubblewrap(state.path / "etc", host_network=settings.network == "host")
+    isolation.prepare(state.scratch)
+    return Embedded(isolation)

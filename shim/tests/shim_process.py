@@ -1,0 +1,198 @@
+"""Starts a real shim under gunicorn, and talks to it over real sockets."""
+
+import base64
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import httpx
+
+V1 = "/api/environment/v1"
+ENVIRONMENTS = f"{V1}/environments"
+SERVE = (sys.executable, "-m", "adx_shim", "serve")
+
+
+def eventually(condition, seconds=20):
+    """Return the first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.02)
+    return value
+
+
+def decoded(response):
+    """The result inside a successful envelope."""
+    assert response.status_code == 200, response.text
+    return json.loads(base64.b64decode(response.json()["data"]))
+
+
+def descendants(pid):
+    parents = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            parents[int(stat.parent.name)] = int(stat.read_bytes().rpartition(b")")[2].split()[1])
+        except (OSError, IndexError):
+            continue
+    found = [pid]
+    for member in found:
+        found += [child for child, parent in parents.items() if parent == member]
+    return found[1:]
+
+
+def running(pids):
+    """Those of `pids` that have not ended. A zombie has."""
+    alive = []
+    for pid in pids:
+        try:
+            if Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z":
+                alive.append(pid)
+        except (OSError, IndexError):
+            continue
+    return alive
+
+
+class Shim:
+    """Options become ADX_SHIM_ variables: `Shim(directory, dialect="execd", token="t")`."""
+
+    def __init__(self, directory, *, command=SERVE, variables=None, **options):
+        self.directory = Path(directory)
+        self.state = Path(options.pop("state_dir", self.directory / "state"))
+        self.dialect = options.get("dialect", "py")
+        self.isolation = options.get("isolation", "bubblewrap")
+        self.token = options.get("token")
+        self.port = 0
+        self.process = None
+        self._command = command
+        self._log = self.directory / "shim.log"
+        inherited = {
+            name: value for name, value in os.environ.items() if not name.startswith(("ADX_", "YR_"))
+        }
+        chosen = {f"ADX_SHIM_{name.upper()}": str(value) for name, value in options.items() if value}
+        self._variables = inherited | chosen | {"ADX_SHIM_STATE_DIR": str(self.state)} | (variables or {})
+
+    def spawn(self):
+        self.directory.mkdir(parents=True, exist_ok=True)
+        with self._log.open("wb") as log:
+            variables = {"ADX_SHIM_BIND": "127.0.0.1:0"} | self._variables
+            self.process = subprocess.Popen(
+                self._command,
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.directory,
+            )
+
+    def start(self):
+        self.spawn()
+
+        def announced():
+            assert self.process.poll() is None, self.log
+            return re.search(r"serving http://127.0.0.1:(\d+)", self.log)
+
+        self.port = int(eventually(announced, 60)[1])
+        self.address = f"127.0.0.1:{self.port}"
+        self.url = f"http://{self.address}"
+        headers = {"X-Auth": self.token} if self.token else {}
+        limits = httpx.Limits(max_connections=None)
+        self.http = httpx.Client(
+            base_url=self.url, headers=headers, timeout=60, limits=limits, trust_env=False, verify=False
+        )
+        return self
+
+    def refusal(self):
+        """Start a shim that must refuse to serve, and return what it said."""
+        self.spawn()
+        assert self.process.wait(60) == 2, self.log
+        return self.log
+
+    def stop(self, how=signal.SIGTERM):
+        if self.port:
+            self.http.close()
+        if self.process.poll() is None:
+            self.process.send_signal(how)
+        return self.process.wait(60)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+    @property
+    def log(self):
+        return self._log.read_text(errors="replace")
+
+    @property
+    def worker(self):
+        return descendants(self.process.pid)[0]
+
+    def create(self, **fields):
+        """Create an environment from these request fields."""
+        return Sandbox(self, decoded(self.http.post(ENVIRONMENTS, json=fields))["environmentId"])
+
+    def provider(self, command, confirm=True, **arguments):
+        body, headers = {"input": arguments, "confirm": confirm}, {"X-Abx-Connection": '{"provider": "yr"}'}
+        return self.http.post(f"/v1/providers/yr/commands/{command}", json=body, headers=headers)
+
+    def connection(self):
+        """The official client's settings for this shim."""
+        from adx_environment import ConnectionConfig
+
+        return ConnectionConfig(server_address=self.address, token=self.token or "unused", use_tls=False)
+
+
+class Sandbox:
+    """One environment of a shim."""
+
+    def __init__(self, shim, identifier):
+        self.shim = shim
+        self.id = identifier
+        self.direct = f"/direct/{identifier}"
+
+    def invoke(self, action, headers=None, **args):
+        return self.shim.http.post(
+            f"{self.direct}/invoke", json={"action": action, "args": args}, headers=headers
+        )
+
+    def call(self, action, **args):
+        """The result of an action that must answer 200."""
+        response = self.invoke(action, **args)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def sh(self, script):
+        """The output of a script that must succeed."""
+        result = self.call("process.exec", cmd=script)
+        assert result["exit_code"] == 0, result
+        return result["stdout"]
+
+    def operate(self, operation, body=None, operation_id=None):
+        """Send pause, resume, reload or snapshots."""
+        headers = {"X-ADX-Request-ID": operation_id or f"{operation.removesuffix('s')}-{uuid.uuid4()}"}
+        return self.shim.http.post(f"{ENVIRONMENTS}/{self.id}/{operation}", json=body, headers=headers)
+
+    def snapshot(self, **body):
+        return decoded(self.operate("snapshots", body))["snapshotId"]
+
+    @property
+    def status(self):
+        """`running`, `paused`, or None once it is gone."""
+        response = self.shim.http.get("/api/instances", params={"instance_id": self.id})
+        return None if response.status_code == 404 else response.json()[0]["status"]
+
+    def delete(self):
+        return self.shim.http.delete(f"{ENVIRONMENTS}/{self.id}")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.delete()
