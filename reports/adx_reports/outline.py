@@ -59,6 +59,17 @@ class Row(Struct, frozen=True):
     cells: dict[TargetName, dict[Outcome, int]]
 
     @property
+    def entries(self) -> list[str]:
+        return list(dict.fromkeys(finding.entry for finding in self.findings if finding.entry))
+
+    @property
+    def rank(self) -> tuple[bool, ...]:
+        """What fails the run comes first, then known divergences, what was compared, and what was sent."""
+        outcomes = self.outcomes
+        leading = (outcome not in outcomes for outcome in (Outcome.NEW, Outcome.NOT_EXERCISED, Outcome.KNOWN))
+        return *leading, not compared(self.operation), not self.operation.coverage
+
+    @property
     def outcomes(self) -> list[Outcome]:
         """What describes the row. A side that is clean or was left out says less than the other one."""
         shown = [outcome for outcome in Outcome if any(outcome in cell for cell in self.cells.values())]
@@ -86,6 +97,11 @@ class Outline:
         self.rows += [
             self._row(Operation(id=name, state="skipped"), rest) for name, rest in by_operation.items()
         ]
+        self.rows.sort(key=lambda row: row.rank)
+
+    def example_of(self, entry: Entry) -> Finding | None:
+        """An example is best with both answers."""
+        return max(self.by_entry[entry.name], key=lambda finding: len(finding.answers), default=None)
 
     def entry_of(self, finding: Finding) -> Entry | None:
         return None if finding.entry is None else self.entries.get(finding.entry)
@@ -140,10 +156,11 @@ class Outline:
     def totals(self) -> dict[str, str]:
         record = self.record
         exercised = sum(op.state == "exercised" for op in record.operations)
+        declared = sum(op.state != "not-implemented" for op in record.operations)
         sent = sum(exchanges(coverage) for op in record.operations for coverage in op.coverage.values())
         observed = sum(entry.state == "observed" for entry in record.entries)
         return {
-            "operations exercised": f"{exercised:,} of {len(record.operations):,}",
+            "declared operations exercised": f"{exercised:,} of {declared:,}",
             "exchanges judged": f"{sent:,}",
             "compared": f"{sum(map(compared, record.operations)):,}",
             "allowlist entries observed": f"{observed:,} of {len(record.entries):,}",
@@ -186,7 +203,7 @@ def label(target: Target) -> str:
 
 
 def provenance(target: Target) -> str:
-    return "; ".join(filter(None, [target.version, target.detail]))
+    return f"version {target.version}; {target.detail}"
 
 
 def exchanges(coverage: Coverage) -> int:

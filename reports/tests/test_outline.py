@@ -50,6 +50,13 @@ def test_a_new_finding_shows_first_beside_accepted_ones():
     assert matrix(record)["file.read"][0] == "new, by design"
 
 
+def test_rows_lead_with_what_matters():
+    assert list(matrix(failing(operations=failing().operations[::-1]))) == [
+        *("file.stat", "file.rename", "file.search", "file.list", "process.exec"),
+        *("file.write", "file.read", "createEnvironment", "openPty", "updateNetwork"),
+    ]
+
+
 def test_no_finding_goes_missing():
     cells = matrix(passing(findings=[finding("routing"), finding("file.read", "not-listed")]))
     assert (cells["routing"][0], cells["file.read"][0]) == ("new", "new")
