@@ -65,17 +65,12 @@ def test_invalid_requests_are_400_and_change_nothing(either):
     assert either.call("file.list", path=".")["entries"] == []
 
 
-def test_every_name_is_served_even_without_args(execd):
+def test_every_name_is_served_and_missing_args_are_empty_args(execd):
     assert len(ACTIONS) == 35
     for action in ACTIONS:
         response = execd.post(json.dumps({"action": action}))
-        assert response.status_code in (200, 400, 404)
+        assert response.status_code == execd.invoke(action).status_code < 500
         assert "unsupported" not in response.text
-
-
-def test_the_design_refuses_a_file_action_without_args(py):
-    for action in ("file.read", "file.write", "file.list"):
-        assert py.post(json.dumps({"action": action})).status_code == 400
 
 
 def test_health_and_an_unknown_environment(either):

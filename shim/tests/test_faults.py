@@ -65,9 +65,7 @@ def test_a_delete_that_races_calls_answers_them_all(py):
 
 
 def test_work_stops_when_its_caller_goes_away(py):
-    py.sh(
-        "mkdir haystack; cd haystack; seq -f %0250g 20000 | xargs touch; mkfifo ../silent; truncate -s 9G ../sparse"
-    )
+    py.sh("truncate -s 9G sparse; mkdir haystack; cd haystack; seq -f %0250g 20000 | xargs touch")
     # Every name matches, and then nearly matches each exclusion at every position: minutes of work.
     excludes = [f"*{'[0-9]' * 120}[!0-9{number}]*" for number in range(63)] + ["*"]
     with (

@@ -34,7 +34,7 @@ def test_execd_rules(pattern, expected):
     assert [name for name in NAMES if Glob(pattern).matches("/ws/", name)] == expected
 
 
-@pytest.mark.parametrize(("pattern", "reason"), [("[z-a]", "reversed"), ("?" * 235, "wildcards")])
+@pytest.mark.parametrize(("pattern", "reason"), [("[z-a]", "reversed"), ("?" * 200 + "*" * 35, "wildcards")])
 def test_refused(pattern, reason):
     with pytest.raises(ValueError, match=reason):
         Glob(pattern)

@@ -6,7 +6,7 @@ import os
 
 import pytest
 from adx_environment import Environment
-from adx_environment.commands import CommandConflict, CommandNotFound, CommandWaitTimeout
+from adx_environment.commands import CommandConflict, CommandNotFound
 from adx_environment.pty import PtyError
 
 
@@ -46,9 +46,9 @@ def test_exception_types(shim, environment):
             environment.files.list(path)
     with pytest.raises(CommandNotFound):
         environment.commands.get("missing")
-    environment.commands.run("true", command_id="taken")
+    environment.commands.run("true", background=True, command_id="taken")
     with pytest.raises(CommandConflict):
-        environment.commands.run("false", command_id="taken")
+        environment.commands.run("false", background=True, command_id="taken")
 
 
 def test_copying_a_directory_and_a_file_large_enough_to_resume(environment, tmp_path):
@@ -69,12 +69,16 @@ def test_running_a_command(environment, timeout):
     assert (result.stdout, result.stderr, result.exit_code) == ("1 /\n", "oops\n", 3)
 
 
+def test_a_command_that_times_out_gives_a_result(environment):
+    result = environment.commands.run("echo partial; sleep 60", timeout=1)
+    assert (result.stdout, result.exit_code) == ("partial\n", -1)
+
+
 def test_background_commands(environment):
     commands = environment.commands
     cat, sleep = commands.run("cat", background=True, stdin=True), commands.run("sleep 60", background=True)
     assert {info.command for info in commands.list()} == {"cat", "sleep 60"}
-    with pytest.raises(CommandWaitTimeout):
-        sleep.wait(timeout=0.1)
+    assert sleep.wait(timeout=0.1).error_code == "WAIT_TIMEOUT"
     cat.send_stdin("typed")
     cat.close_stdin()
     assert commands.get(cat.id).wait(timeout=30).stdout == "typed"

@@ -1,6 +1,6 @@
 """What the arguments of every action share."""
 
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import msgspec
 
@@ -35,11 +35,6 @@ class Args(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
 
     def order(self, dialect: Dialect) -> Order:
         raise NotImplementedError
-
-    @classmethod
-    def omitted(cls) -> Self:
-        """The contract lets `args` be left out even with required fields. execd takes those as empty."""
-        return cls(**{field.name: "" for field in msgspec.structs.fields(cls) if field.required})
 
     @classmethod
     def refusal(cls, message: str, dialect: Dialect) -> InvalidRequest:

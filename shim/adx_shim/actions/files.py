@@ -1,7 +1,7 @@
 """Arguments of the file actions."""
 
 import binascii
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar
 
 from msgspec import UNSET, Meta, UnsetType
 
@@ -28,8 +28,7 @@ class _OnPath(Args):
         return Order(self.operation, {"path": self.path})
 
     def failure_status(self, dialect: Dialect) -> int:
-        # The path is empty only when `args` was left out, which the design refuses.
-        return 200 if dialect.failure_is_200 and self.path else 400
+        return 200 if dialect.failure_is_200 else 400
 
     def walk_options(self, depth: Number, dialect: Dialect) -> dict[str, object]:
         return {
@@ -38,7 +37,7 @@ class _OnPath(Args):
             "permissions": not dialect.permissions_null,
             "skip_unreadable": dialect.unreadable_skipped,
             "failure_status": self.failure_status(dialect),
-            "error_codes": self.failure_status(dialect) != 200,
+            "error_codes": not dialect.failure_is_200,
         }
 
 
@@ -149,10 +148,6 @@ class Search(_OnPath):
             "timeout_ms": None if dialect.no_408 else timeout_ms,
         }
         return Order("tree.search", self.walk_options(self.depth, dialect) | {"query": query})
-
-    @classmethod
-    def omitted(cls) -> Self:
-        raise InvalidRequest("file.search needs `args` with a path")
 
     @classmethod
     def refusal(cls, message: str, dialect: Dialect) -> InvalidRequest:

@@ -1,6 +1,6 @@
 """Arguments of the process and shell actions."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, UnsetType
 
@@ -84,10 +84,6 @@ class _OnCommand(Args):
             raise InvalidRequest("command_id or pid is required")
         pid = whole("pid", first_given(self.pid, -1), -INT64_MAX - 1)
         return Order(operation, {"command_id": first_given(self.command_id), "pid": pid, **options})
-
-    @classmethod
-    def omitted(cls) -> Self:
-        return cls(pid=-1)
 
 
 class Get(_OnCommand):

@@ -44,7 +44,7 @@ _BAD_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 class _Envelope(msgspec.Struct, forbid_unknown_fields=True, rename="camel", gc=False):
     action: str
-    args: msgspec.Raw = msgspec.Raw()
+    args: msgspec.Raw = msgspec.Raw(b"{}")
     request_id: str = ""
 
 
@@ -67,7 +67,7 @@ def parse(body: bytes, dialect: Dialect) -> Invocation:
         raise InvalidRequest(f"unsupported environment action: {envelope.action}"[:_MESSAGE_CHARACTERS])
     kind, decoder = ACTIONS[envelope.action]
     try:
-        args = decoder.decode(envelope.args) if envelope.args else kind.omitted()
+        args = decoder.decode(envelope.args)
         return Invocation(args.order(dialect), kind.read_only, envelope.request_id)
     except (*_BAD_JSON, InvalidRequest) as error:
         raise kind.refusal(f"invalid args: {error}"[:_MESSAGE_CHARACTERS], dialect) from None

@@ -92,6 +92,7 @@ class _Command:
 
     def record(self, *, by_pid: bool = False, with_output: bool = True) -> Json:
         status, running = self.status, self.running
+        shown = with_output and not running
         record = {
             "command_id": self.id,
             "pid": self.pid,
@@ -106,10 +107,10 @@ class _Command:
             **self.times,
         }
         for name, output in self.outputs.items():
-            record[name] = output.kept.decode(errors="replace") if with_output and not running else ""
+            record[name] = output.kept.decode(errors="replace") if shown else ""
             record[f"{name}_total_bytes"] = output.total
             record[f"{name}_retained_bytes"] = len(output.kept)
-            record[f"{name}_truncated"] = output.total > len(output.kept)
+            record[f"{name}_truncated"] = shown and output.total > len(output.kept)
         record["truncated"] = record["stdout_truncated"] or record["stderr_truncated"]
         if by_pid:  # The older form of the record.
             record |= {"status": "running" if running else "done", "error": None}

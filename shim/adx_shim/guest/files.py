@@ -80,7 +80,7 @@ def make_dir(call: Call, path: str) -> Json:
     existed = os.path.isdir(path)
     try:
         with Changing(call):
-            os.makedirs(path or ".", exist_ok=True)
+            os.makedirs(path, exist_ok=True)
     except PATH_ERRORS as error:
         raise Failure(400, describe(error), created=False) from None
     return {"created": not existed, "error": None}

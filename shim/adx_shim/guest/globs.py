@@ -16,7 +16,7 @@ class Glob:
 
     def __init__(self, pattern: str) -> None:
         tokens = _TOKEN.split(pattern)  # Literal text and wildcards, in turn.
-        if sum(token[0] != "[" for token in tokens[1::2]) > limits.MAX_WILDCARDS:
+        if sum(len(token) for token in tokens[1::2] if token[0] != "[") > limits.MAX_WILDCARDS:
             raise ValueError(f"more than {limits.MAX_WILDCARDS} wildcards")
         segments = [re.escape(tokens[0])]
         for wildcard, literal in zip(tokens[1::2], tokens[2::2], strict=True):

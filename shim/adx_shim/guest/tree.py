@@ -149,11 +149,7 @@ class _Search:
                         raise _exhausted("max_entries")
                     self.check()
                     if descend:
-                        below += [
-                            prefix + entry.name
-                            for entry in batch
-                            if entry.is_dir() and not entry.is_symlink()
-                        ]
+                        below += [prefix + one.name for one in batch if one.is_dir(follow_symlinks=False)]
                     for entry in [entry for entry in batch if clue in entry.name]:
                         self.consider(shown, entry)
         finally:
