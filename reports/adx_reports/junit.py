@@ -47,7 +47,7 @@ def _run(outline: Outline) -> Iterator[Element]:
     record = outline.record
     result = {"pass": None, "fail": "failure", "error": "error"}[record.verdict]
     yield _case("verdict", result, f"{outline.verdict}: {outline.because}", record.problems)
-    headline, *lines = drift.text_lines(record.drift)
+    headline, *lines = drift.text_lines(record.drift) if record.drift else [outline.no_drift]
     yield _case("contract drift", "failure" if record.drift and result else None, headline, lines)
 
 

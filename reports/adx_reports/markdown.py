@@ -50,7 +50,10 @@ def _lines(outline: Outline, since: Progress | None) -> Iterator[str]:
         rows = ([side, prose(why), f"{len(names):,}"] for (side, why), names in outline.skipped.items())
         title = f"Skipped scenarios ({len(record.skipped):,})"
         yield from _part(title, table(["Target", "Reason", "Scenarios"], rows), fold=True)
-    yield from drift.markdown_lines(record.drift)
+    if record.drift:
+        yield from drift.markdown_lines(record.drift)
+    else:
+        yield from _part("Contract drift", [prose(outline.no_drift)])
 
 
 def _since(since: Progress) -> Iterator[str]:

@@ -192,6 +192,11 @@ class Outline:
             groups[self.labels[skip.target], skip.reason].append(skip.scenario)
         return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
+    @property
+    def no_drift(self) -> str:
+        """Name the source: a run from the lock itself has not looked at upstream."""
+        return f"None between the lock and this run's contract: {self.record.contract.source}."
+
     def heading(self, finding: Finding) -> str:
         return (
             f"{self.labels[finding.target]} {finding.operation}: {finding.check} {finding.pointer}".rstrip()
