@@ -7,6 +7,8 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from adx_shim.guest import limits
 from dataplane_support import Workplace
 from shim_process import descendants, eventually, running
@@ -23,6 +25,14 @@ def guest_holds(sandbox, name):
                 with contextlib.suppress(OSError):
                     links.append(os.readlink(descriptor))
     return any(link.endswith(name) for link in links)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def silent_read(execd_shim):
+    """Begun before the first test and collected by the last, since it takes the whole stall limit."""
+    with ThreadPoolExecutor() as pool, Workplace(execd_shim) as sandbox:
+        sandbox.sh("mkfifo silent")
+        yield pool.submit(sandbox.answer, "file.read", path="silent")
 
 
 def test_slow_calls_delay_no_other(py):
@@ -81,7 +91,7 @@ def test_work_stops_when_its_caller_goes_away(py):
 
 def test_endless_output_is_cut_off(py):
     result = py.call("process.exec", cmd="yes " + "y" * 999)
-    assert (result["exit_code"], len(result["stdout"])) == (-1, limits.MAX_EXEC_OUTPUT_BYTES)
+    assert (result["exit_code"], len(result["stdout"])) == (-1, limits.MAX_COMMAND_OUTPUT_BYTES)
     assert "redirect it to a file" in result["stderr"]
 
 
@@ -100,12 +110,10 @@ def test_endless_and_huge_files_are_refused(execd):
         assert (status, "download it instead" in body["error"]) == (400, True)
 
 
-def test_a_fifo_is_read_if_it_has_a_writer_and_never_waited_on_for_long(execd):
+def test_a_fifo_is_read_if_it_has_a_writer_and_not_written_without_a_reader(execd):
     execd.sh("mkfifo fed silent; echo through > fed &")
     assert execd.call("file.read", path="fed")["data"] == "through\n"
     assert execd.invoke("file.write", path="silent", data="x").status_code == 400
-    status, body = execd.answer("file.read", path="silent")
-    assert (status, "no progress" in body["error"]) == (400, True)
 
 
 def test_deeply_nested_json_and_paths(py):
@@ -121,3 +129,8 @@ def test_deeply_nested_json_and_paths(py):
 def test_a_pathological_glob_is_quick(execd):
     execd.sh(f"touch {'a' * 250}")
     assert execd.call("file.search", path=".", pattern="*a" * 200 + "*[b]", timeout_ms=5000)["entries"] == []
+
+
+def test_a_read_of_a_silent_fifo_ends(silent_read):
+    status, body = silent_read.result()
+    assert (status, "no progress" in body["error"]) == (400, True)

@@ -1,5 +1,6 @@
 """What the arguments of every action share."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import msgspec
@@ -37,8 +38,9 @@ class Args(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
         raise NotImplementedError
 
     @classmethod
-    def refusal(cls, message: str, dialect: Dialect) -> InvalidRequest:
-        return InvalidRequest(message)
+    def refusal_fields(cls, dialect: Dialect) -> Mapping[str, object]:
+        """What stands beside `error` when these arguments are invalid."""
+        return {}
 
 
 def whole(name: str, value: Number, low: int, high: int = INT64_MAX, *, clamp: bool = False) -> int:

@@ -1,6 +1,7 @@
 """Arguments of the file actions."""
 
 import binascii
+from collections.abc import Mapping
 from typing import Annotated, ClassVar
 
 from msgspec import UNSET, Meta, UnsetType
@@ -17,6 +18,8 @@ MAX_EXCLUDE_PATTERNS = 64
 MAX_SEARCH_RESULTS = 10_000
 MAX_SEARCH_ENTRIES = 1_000_000
 MAX_SEARCH_MS = 30_000
+
+_REFUSED_SEARCH = {"entries": (), "error_code": "INVALID_ARGUMENT"}
 
 
 class _OnPath(Args):
@@ -130,12 +133,9 @@ class Search(_OnPath):
     timeout_ms: Number = 10_000
 
     def order(self, dialect: Dialect) -> Order:
-        if len(self.path.encode()) > MAX_SEARCH_PATH_BYTES:
-            raise InvalidRequest(f"path must be at most {MAX_SEARCH_PATH_BYTES} UTF-8 bytes")
-        if any(
-            len(pattern.encode()) > MAX_PATTERN_BYTES for pattern in (self.pattern, *self.exclude_patterns)
-        ):
-            raise InvalidRequest(f"search patterns must be at most {MAX_PATTERN_BYTES} UTF-8 bytes")
+        _limit_bytes("path", self.path, MAX_SEARCH_PATH_BYTES)
+        for pattern in (self.pattern, *self.exclude_patterns):
+            _limit_bytes("a search pattern", pattern, MAX_PATTERN_BYTES)
         clamp = dialect.limits_clamped
         max_entries = whole("max_entries", self.max_entries, 1, MAX_SEARCH_ENTRIES, clamp=clamp)
         timeout_ms = whole("timeout_ms", self.timeout_ms, 1, MAX_SEARCH_MS, clamp=clamp)
@@ -150,10 +150,14 @@ class Search(_OnPath):
         return Order("tree.search", self.walk_options(self.depth, dialect) | {"query": query})
 
     @classmethod
-    def refusal(cls, message: str, dialect: Dialect) -> InvalidRequest:
-        if dialect.failure_is_200:
-            return InvalidRequest(message)
-        return InvalidRequest(message, entries=[], error_code="INVALID_ARGUMENT")
+    def refusal_fields(cls, dialect: Dialect) -> Mapping[str, object]:
+        return {} if dialect.failure_is_200 else _REFUSED_SEARCH
+
+
+def _limit_bytes(what: str, text: str, most: int) -> None:
+    """The schema counts characters, so this may refuse a valid request, and then answers as execd does."""
+    if len(text.encode()) > most:
+        raise InvalidRequest(f"{what} must be at most {most} UTF-8 bytes", **_REFUSED_SEARCH)
 
 
 def _from_hex(text: str) -> bytes:

@@ -1,5 +1,6 @@
 """Arguments of the process and shell actions."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, UnsetType
@@ -71,8 +72,8 @@ class Start(Args):
         return Order("commands.start", options)
 
     @classmethod
-    def refusal(cls, message: str, dialect: Dialect) -> InvalidRequest:
-        return InvalidRequest(message, error_code="INVALID_ARGUMENT", pid=-1)
+    def refusal_fields(cls, dialect: Dialect) -> Mapping[str, object]:
+        return {"error_code": "INVALID_ARGUMENT", "pid": -1}
 
 
 class _OnCommand(Args):

@@ -70,4 +70,5 @@ def parse(body: bytes, dialect: Dialect) -> Invocation:
         args = decoder.decode(envelope.args)
         return Invocation(args.order(dialect), kind.read_only, envelope.request_id)
     except (*_BAD_JSON, InvalidRequest) as error:
-        raise kind.refusal(f"invalid args: {error}"[:_MESSAGE_CHARACTERS], dialect) from None
+        fields = getattr(error, "fields", None) or kind.refusal_fields(dialect)
+        raise InvalidRequest(f"invalid args: {error}"[:_MESSAGE_CHARACTERS], **fields) from None

@@ -26,6 +26,8 @@ class GuestActor:
         self._turn = 0
         self._turn_changed = threading.Condition()
         self._socket, theirs = socket.socketpair()
+        for end in (self._socket, theirs):  # Fewer yr calls for a large payload. The kernel may grant less.
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**20)
         with theirs, open(os.memfd_create("guest"), "wb") as archive:
             archive.write(bundle)
             archive.flush()
@@ -49,7 +51,7 @@ class GuestActor:
         return self.start(*self._launch)
 
     def exchange(self, turn: int, data: bytes, listen: int) -> bytes:
-        """Write `data`, then wait for up to `listen` bytes from the guest if that is not 0.
+        """Write `data`, then wait for up to about `listen` bytes from the guest if that is not 0.
 
         Calls run on several threads, so `turn` numbers those that write.
         """
@@ -97,7 +99,14 @@ class GuestActor:
             if not data:
                 return b"".join(received)
 
-    def _read(self, size: int) -> bytes:
-        if data := self._socket.recv(size):
-            return data
-        raise EOFError("the guest closed its channel")
+    def _read(self, most: int) -> bytes:
+        # Up to 128 KiB, a buffer comes from the heap; a larger one is mapped afresh for every read.
+        step = 120 * 2**10
+        pieces = [self._socket.recv(step)]
+        if not pieces[0]:
+            raise EOFError("the guest closed its channel")
+        if len(pieces[0]) == step:
+            with contextlib.suppress(BlockingIOError):
+                while pieces[-1] and len(pieces) * step < most:
+                    pieces.append(self._socket.recv(step, socket.MSG_DONTWAIT))
+        return b"".join(pieces)

@@ -27,8 +27,6 @@ from adx_shim.guest import wire
 ACTOR_CONCURRENCY = 3
 # Far below the 100 MiB that a cluster carries in one call.
 MAX_EXCHANGE_BYTES = 4 * 2**20
-# A socket holds about this much, and a larger buffer would be mapped afresh for every read.
-LISTEN_BYTES = 120 * 2**10
 # A guest that owes answers is pinged this often, and given up after this many silent rounds. The
 # longest honest silence is encoding the largest answer, a few seconds on a busy machine.
 PING_SECONDS = 4.0
@@ -257,8 +255,9 @@ class Guest:
         method = self.proxy.exchange
         if trace_id:
             method = method.options(yr.InvokeOptions(trace_id=trace_id))
+        turn = next(self._turns) if data else 0
         try:
-            reference = method.invoke(next(self._turns) if data else 0, data, LISTEN_BYTES if listen else 0)
+            reference = method.invoke(turn, data, MAX_EXCHANGE_BYTES if listen else 0)
         except Exception as error:
             self._finish(GuestFailed, f"yr refused the call: {_cause(error)}")
             return

@@ -163,7 +163,12 @@ def download(call: Call, path: str) -> bytes:
     outgoing = _Outgoing(call)
     with reporting("tar download"):
         archive = tarfile.TarFile(fileobj=outgoing, mode="w", format=tarfile.GNU_FORMAT, copybufsize=2**18)  # type: ignore[arg-type]
-        archive.add(os.path.realpath(path), arcname=".")
+
+        def forget_earlier(member: tarfile.TarInfo) -> tarfile.TarInfo:
+            archive.members.clear()  # type: ignore[attr-defined]
+            return member
+
+        archive.add(os.path.realpath(path), arcname=".", filter=forget_earlier)
         archive.close()
     outgoing.begin()
     return bytes(outgoing.unsent)

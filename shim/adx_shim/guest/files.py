@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import contextlib
 import errno
 import os
@@ -31,7 +32,7 @@ def read(call: Call, path: str, binary: bool, failure_status: int) -> Json | byt
     except PATH_ERRORS as error:
         raise Failure(failure_status, describe(error), data=None) from None
     if binary:
-        return b'{"data":"%b","error":null}' % data.hex().encode()
+        return b'{"data":"%b","error":null}' % binascii.hexlify(data)
     return {"data": data.decode(errors="replace"), "error": None}
 
 

@@ -9,7 +9,8 @@ STALL_SECONDS = 10.0
 # File work up to this size takes less time than handing it to another thread.
 QUICK_BYTES = 256 * 2**10
 
-# Each output stream of process.exec; past it the command is killed. execd was seen to pass 20 MB.
+# Each output stream of process.exec; execd was seen to pass 20 MB. Past it the command is killed,
+# and as much is returned as a background command keeps.
 MAX_EXEC_OUTPUT_BYTES = 64 * MIB
 # Each output stream of a background command, as in execd; the rest is counted and dropped.
 MAX_COMMAND_OUTPUT_BYTES = 4 * MIB
@@ -37,7 +38,7 @@ MAX_SEARCH_TEXT_BYTES = 700_000
 # `?` and `*` in one pattern: execd refuses 235 as too large.
 MAX_WILDCARDS = 234
 
-# Three descriptors for each running command; the usual soft limit of 1,024 is too few.
-OPEN_FILES = 16_384
+# Four descriptors for each running command; the usual soft limit of 1,024 is too few.
+OPEN_FILES = 32_768
 # Threads kept for the next slow call.
 MAX_IDLE_THREADS = 16

@@ -73,6 +73,7 @@ def execute(
     exit_signal: bool,
 ) -> Json:
     """Output goes to files, as in execd, so a background child that holds it delays nothing."""
+    call.detach()
     outputs: list[int] = []
     try:
         try:
@@ -82,24 +83,26 @@ def execute(
             process = spawn(call, command, cwd, variables(env, replace_env), (outputs[0], outputs[1]))
         except (OSError, ValueError) as error:
             return {"stdout": "", "stderr": describe(error), "exit_code": -1}
-        call.detach()
         notice = _supervise(process.pid, outputs, timeout)
         if notice:
             kill_group(process.pid)
             process.kill()  # It may have left its group.
         code = process.wait()
-        notice = notice or _overflow(outputs)
-        result = {"stdout": _text(outputs[0]), "stderr": notice or _text(outputs[1]), "exit_code": code}
-        if exit_signal:
-            result["exit_signal"] = signal.SIGKILL.value if notice else -code if code < 0 else None
-        if notice or (exit_signal and code < 0):
-            result["exit_code"] = -1
-        call.answer(result)
+        call.answer(_result(outputs, code, notice or _overflow(outputs), exit_signal))
         _discard_late_output(outputs)
-        return result
+        return {}
     finally:
         for output in outputs:
             os.close(output)
+
+
+def _result(outputs: list[int], code: int, notice: str | None, exit_signal: bool) -> Json:
+    result: Json = {"stdout": _text(outputs[0]), "stderr": notice or _text(outputs[1])}
+    if not exit_signal:
+        return result | {"exit_code": -1 if notice else code}
+    if notice:
+        code = -signal.SIGKILL
+    return result | {"exit_code": max(code, -1), "exit_signal": -code if code < 0 else None}
 
 
 def _supervise(pid: int, outputs: list[int], timeout: float | None) -> str | None:
@@ -130,7 +133,9 @@ def _overflow(outputs: list[int]) -> str | None:
 
 
 def _text(output: int) -> str:
-    size = min(os.fstat(output).st_size, limits.MAX_EXEC_OUTPUT_BYTES)
+    size = os.fstat(output).st_size
+    if size > limits.MAX_EXEC_OUTPUT_BYTES:
+        size = limits.MAX_COMMAND_OUTPUT_BYTES
     return os.pread(output, size, 0).decode(errors="replace")
 
 

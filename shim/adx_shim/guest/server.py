@@ -65,10 +65,11 @@ class Call:
     def answer(self, body: Json | bytes, status: int = 200) -> None:
         """Send the final reply. An operation that goes on working calls this; others just return."""
         if not self.answered:
-            payload = body if isinstance(body, bytes) else encode(body)
+            if not self.cancelled:
+                payload = body if isinstance(body, bytes) else encode(body)
+                self.server.write(self.id, status, payload, flush=not self.reading)
             self.answered = True
             self.server.calls.pop(self.id, None)
-            self.server.write(self.id, status, payload, flush=not self.reading)
 
     def send(self, piece: bytes) -> None:
         """Send part of a stream, waiting while the host is behind."""

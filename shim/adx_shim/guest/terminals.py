@@ -67,22 +67,24 @@ class _Terminal:
                     ended = any(ready != self._master for ready, _ in poller.poll())
                     if output := self._read():
                         sink(output)
-        finally:
+        except BaseException:
             self.hang_up()
-            self.exit_code = -1
+            raise
+        finally:
             code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
-            self.exit_code = code if code >= 0 else 128 - code
-            os.close(self._slave)
             with self._lock:
+                self.exit_code = code if code >= 0 else 128 - code
+                os.close(self._slave)
                 os.close(self._master)
-                self._master = -1
         return self.exit_code
 
     def type(self, keys: bytes, stall: float | None) -> None:
         with self._lock:
             if self.exit_code is not None:
                 raise BrokenPipeError(errno.EPIPE, "")
-            write_all(self._master, keys, stall)
+            master = os.dup(self._master)  # The write may block, and must not hold up the end of `pump`.
+        with open(master, "wb", 0):
+            write_all(master, keys, stall)
 
     def resize(self, rows: int, columns: int) -> None:
         with self._lock:
@@ -91,7 +93,9 @@ class _Terminal:
 
     def hang_up(self) -> None:
         """Kill the leader and whatever it runs in the foreground."""
-        if self.exit_code is None:
+        with self._lock:
+            if self.exit_code is not None:
+                return
             with contextlib.suppress(OSError):
                 if (foreground := os.tcgetpgrp(self._master)) > 0:
                     processes.kill_group(foreground)

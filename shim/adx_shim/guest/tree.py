@@ -129,8 +129,8 @@ class _Search:
         try:
             return globs.compiled(pattern)
         except ValueError as error:
-            fields = {"entries": [], "error_code": "INVALID_ARGUMENT"} if self.walk.error_codes else {}
-            raise Failure(400, f"invalid search pattern: {error}", **fields) from None
+            message = f"invalid search pattern: {error}"
+            raise Failure(400, message, entries=[], error_code="INVALID_ARGUMENT") from None
 
     def scan(self, directory: str, descend: bool) -> list[str]:
         """Take the matches in one directory, and return its subdirectories."""
