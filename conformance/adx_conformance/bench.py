@@ -14,7 +14,7 @@ from adx_conformance.allowlist import Allowlist
 from adx_conformance.calls import Router
 from adx_conformance.checks.judge import Judge, Judgement, Observation
 from adx_conformance.errors import CannotRun
-from adx_conformance.needs import breaks_execd, needs_of
+from adx_conformance.needs import needs_of, unfit_for_execd
 from adx_conformance.scenario import Expectation, Scenario
 from adx_conformance.settings import Settings
 from adx_conformance.targets import workspace
@@ -50,10 +50,10 @@ class Bench:
         for name, target in self.targets.items():
             if name == "execd" and not live_execd:
                 continue
-            if reason := target.obstacle(needs, (call.id for call in calls)):
+            if (reason := target.obstacle(needs, (call.id for call in calls))) or (
+                name == "execd" and (reason := unfit_for_execd(scenario, calls))
+            ):
                 skipped[name] = reason
-            elif name == "execd" and breaks_execd(scenario):
-                skipped[name] = "could break a live execd"
             else:
                 script = (
                     _held_to_recorded_statuses(scenario)

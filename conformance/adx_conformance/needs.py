@@ -91,9 +91,17 @@ def _runs_in_cwd(call: Call, uses_root: bool) -> bool:
     return bool(touches_relative_path) or (uses_root and ROOT not in command)
 
 
-def breaks_execd(scenario: Scenario) -> bool:
-    """A 500 from execd is a caught panic, and one of them leaves it broken until it is restarted."""
-    return any(step.response and step.response.status == 500 for step in scenario.steps)
+def unfit_for_execd(scenario: Scenario, calls: Sequence[Call]) -> str | None:
+    """Why a scenario is never sent to a live execd, which must serve the whole run."""
+    # A 500 is a caught panic, and one of them leaves it broken until it is restarted.
+    panics = any(step.response and step.response.status == 500 for step in scenario.steps)
+    # A start with a reserved variable stays pending for ever, with the pid that a wait with no identity finds.
+    starts = [call for call in calls if call.id == "process.start"]
+    if panics or any("'ADX_" in str(call.args.get("envs")) for call in starts):
+        return "could break a live execd"
+    if any(step.request.method == "HEAD" for step in scenario.steps):
+        return "gets a body in answer to HEAD, which no HTTP client can read"
+    return None
 
 
 def is_timed(scenario: Scenario, calls: Sequence[Call]) -> bool:

@@ -18,6 +18,8 @@ from adx_conformance.scenario import ROOT, Answer, Expectation
 
 WORDING = {"error", "error_message", "message"}
 TIMES = re.compile(r"modified_time|.*_at(_ms)?|runtime_ms")
+# Bash turns bracketed paste on and off around each prompt, unless TERM is dumb.
+TERMINAL_MODES = re.compile(r"\x1b\[\?2004(?:h|l\r?)")
 SHELL_FRAMING = re.compile(r"(?:echo )?__[A-Z]+_DONE_\S*__\n?|__[A-Z]+_PROMPT__ ?")
 
 
@@ -75,7 +77,7 @@ def comparable(call: Call, answer: Answer, earlier: Sequence[Call]) -> Answer:
     if call.id == "shell.poll" and isinstance(json, dict) and isinstance(text := json.get("stdout"), str):
         runs = [run for run in earlier if run.id == "shell.run"]
         typed = {line for run in runs for line in str(run.args.get("command")).split("\n")}
-        lines = SHELL_FRAMING.sub("\n", text.replace("\r\n", "\n")).split("\n")
+        lines = SHELL_FRAMING.sub("\n", TERMINAL_MODES.sub("", text).replace("\r\n", "\n")).split("\n")
         return replace(
             answer, json=json | {"stdout": "\n".join(line for line in lines if line and line not in typed)}
         )

@@ -103,7 +103,7 @@ class Binder:
         if name == "X-ADX-Processing-Timeout-Ms" and text.isdecimal() and 0 < int(text) < 30_000:
             # A deadline that the request may or may not meet has no right answer.
             return str(int(text) + 30_000)
-        if name == "Range" and re.fullmatch(r"bytes=\d+-\d*", text) and self._random.random() < 0.8:
+        if name == "Range" and re.fullmatch(r"bytes=\d+-\d*", text):
             return f"bytes={self._random.randrange(12)}-{self._random.choice(['', 3, 9, 300])}"
         return text
 
@@ -138,6 +138,8 @@ class Binder:
         if is_unknown or (isinstance(number, float) and not math.isfinite(number)):
             return None
         as_given = type(number) if number == int(number) else float
+        if key == "totalSize" and self._given.get(key) and number >= 0:
+            return int(self._given[key])
         if role is Role.OFFSET and number > 0:
             return as_given(self._random.choice([1, 3, 11, 12, 300, tree.LARGE]) + number % 1)
         if role in confinement.BOUNDS:
@@ -174,7 +176,8 @@ class Binder:
         if role is Role.MADE:
             return "@absent"
         if role is Role.ID:
-            return self._fresh_id(text)
+            # An upload's id becomes part of a file's name, and how is each server's own affair.
+            return self._fresh_id("upload" if key == "uploadId" else text)
         if role is Role.PATH:
             return self._path(text, key)
         if role is Role.OTHER and (text in self._words or (key == "ports" and text.isdecimal())):

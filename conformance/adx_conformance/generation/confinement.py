@@ -65,7 +65,7 @@ _FIELDS = {
     Role.MADE: "environmentId snapshotId instance_id",
     Role.TEXT: "data pattern exclude_patterns Range Content-Type X-ADX-Processing-Timeout-Ms",
     Role.WAIT: "timeout wait_timeout",
-    Role.OFFSET: "offset",
+    Role.OFFSET: "offset totalSize",
     Role.SIZE: "cpu cpu_limit memory mem_limit storageMb storage_limit_mb",
 }
 ROLES = {name: role for role, names in _FIELDS.items() for name in names.split()}

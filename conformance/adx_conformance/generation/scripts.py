@@ -89,7 +89,9 @@ class Script:
     def _on_command(self, binder: Binder, case: Case, valid: bool) -> None:
         command = self._random.choice(list(vocabulary.FIXED_COMMANDS))
         finish = invoke("process.wait", command_id="done", timeout=confinement.MAX_WAIT)
-        done = self._once("done", invoke("process.start", command_id="done", command=command), finish)
+        done = self._once(
+            "done", invoke("process.start", command_id="done", command=command, want_stdin=True), finish
+        )
         args = case.body.get("args", {}) if valid and isinstance(case.body, dict) else {}
         waits_for_ever = binder.operation.id == "process.wait" and "timeout" not in args
         choice = self._random.choice(["done", "running", "running", "running", "unknown"])
@@ -134,11 +136,9 @@ class Script:
                     )
                 )
             )
-            if "totalSize" in case.query and self._random.random() < 0.7:
-                case = replace(case, query={**case.query, "totalSize": size})
-        self._put(
-            binder.step(case, path=path, uploadId="part" if self._random.random() < 0.85 else "unknown")
-        )
+        upload_id = "part" if self._random.random() < 0.85 else "unknown"
+        total = str(size) if self._random.random() < 0.7 else ""
+        self._put(binder.step(case, path=path, uploadId=upload_id, totalSize=total))
         if valid:
             self._put(invoke("file.read", path=path, binary=True))
 

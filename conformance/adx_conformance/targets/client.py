@@ -45,6 +45,7 @@ class Client:
         self.url = url.rstrip("/")
         self.token = token
         self.timeout = timeout
+        self.drains_bodies = False
         try:
             tls = ssl.create_default_context(cafile=ca_file) if url.startswith("https") else True
         except OSError as error:
@@ -86,8 +87,8 @@ class Client:
         headers, chunked = self.headers(request), is_chunked(request)
         headers.pop("Transfer-Encoding", None)
         # execd leaves a body that it has no use for unread, which spoils the connection's next request.
-        is_read = url.path.startswith("/api/") or (request.method == "POST" and url.path.endswith("/invoke"))
-        is_plain = not chunked and headers.get("X-Auth") == self.token and "Origin" not in headers
+        is_read = self.drains_bodies or (request.method, request.path) == ("POST", "/invoke")
+        is_plain = not chunked and headers.get("X-Auth") == self.token
         async with (self._pooled if is_read and is_plain else self._one_shot).request(
             request.method,
             url,

@@ -73,7 +73,8 @@ async def execd(binary: Path) -> AsyncIterator[Server]:
         for needed in (binary, Path(sys.prefix), Path(__file__)):
             mounts += ["--ro-bind", *[str(Path(*needed.parts[:3]))] * 2] * needed.is_relative_to("/tmp")
         mounts += ["--chdir", "/tmp"]
-        command = ["bwrap", "--unshare-pid", "--die-with-parent", "--cap-drop", "ALL", *mounts, *command]
+        user = ["--unshare-user", "--uid", "65534", "--gid", "65534", "--cap-drop", "ALL"]
+        command = ["bwrap", "--unshare-pid", "--die-with-parent", *user, *mounts, *command]
     with tempfile.TemporaryDirectory(prefix="adx-execd-") as folder:
         async with _serving("execd", command, variables, folder, port):
             note = "isolated with bubblewrap" if has_bubblewrap() else NOT_ISOLATED

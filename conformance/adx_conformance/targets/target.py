@@ -86,6 +86,7 @@ class Target:
             )
         # A platform's errors are envelopes. Bare execd has no such route, and says so in one string.
         self.bare = self.name == "execd" and isinstance(_fields(refusal).get("error"), str)
+        self.client.drains_bodies = not self.bare
         self.version = str(health.get("version", "unknown"))[:100]
         self.offers = {"bare"} if self.bare else {"cwd", "variables", "unshared"}
         self.offers |= {"token"} if self.client.token else set()
