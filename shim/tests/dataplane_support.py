@@ -1,4 +1,4 @@
-"""Fixtures and helpers for the data plane's tests."""
+"""Fixtures and helpers for the data plane's tests. Some import it before pytest does: PYTEST_DONT_REWRITE."""
 
 import contextlib
 import json

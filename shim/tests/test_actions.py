@@ -80,6 +80,12 @@ def test_health_and_an_unknown_environment(either):
     assert response.json()["error_code"]
 
 
+def test_a_health_check_does_not_resume_a_paused_environment(py):
+    py.operate("pause", {})
+    py.shim.http.get(f"{py.direct}/healthz")
+    assert py.status == "paused"
+
+
 def test_the_design_example(py):
     request = {"action": "process.exec", "args": {"cmd": "ls -la", "cwd": py.root, "timeout": 300}}
     result = py.post(json.dumps(request | {"requestId": "invoke-001"})).json()

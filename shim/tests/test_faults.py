@@ -116,6 +116,13 @@ def test_a_fifo_is_read_if_it_has_a_writer_and_not_written_without_a_reader(exec
     assert execd.invoke("file.write", path="silent", data="x").status_code == 400
 
 
+@pytest.mark.usefixtures("bubblewrap")
+def test_an_environment_that_locks_itself_out_still_gets_answers(py_shim):
+    with py_shim.create() as sandbox:
+        for action, args in (("process.exec", {"cmd": "chmod 0 /"}), ("file.list", {"path": "/"})):
+            assert sandbox.invoke(action, **args).json()
+
+
 def test_deeply_nested_json_and_paths(py):
     for depth in (500, 200_000):
         nested = "[" * depth + "]" * depth

@@ -192,13 +192,16 @@ class Server:
         self.calls[call.id] = call
         try:
             name, options = marshal.loads(request)
-            call.answer(_operation(name)(call, **options))
-        except Failure as failure:
-            call.answer(failure.body, failure.status)
+            try:
+                call.answer(_operation(name)(call, **options))
+            except Failure as failure:
+                call.answer(failure.body, failure.status)
         except Cancelled:
             self.calls.pop(call.id, None)
         except Exception as error:
-            call.answer({"error": f"the guest failed: {error!r}"}, 500)
+            # Written by hand, since the failure may be that nothing can be imported any more.
+            text = ascii(error).replace("\\", "\\\\").replace('"', "'")
+            call.answer(f'{{"error":"the guest failed: {text}"}}'.encode(), 500)
         return call.reading
 
 

@@ -26,8 +26,8 @@ def add_routes(app: App[Request, Response], environments: Environments, dialect:
 class Health(Resource):
     @responder
     async def on_get(self, req: Request, resp: Response, environment_id: str) -> Reply:
-        async with self.environments.use(environment_id) as guest:
-            return await guest.call("lifecycle.ping", None, req.context.trace_id)
+        guest = await self.environments.use(environment_id).observe()
+        return await guest.call("lifecycle.ping", None, req.context.trace_id)
 
 
 class Invoke(Resource):

@@ -157,10 +157,10 @@ class Watch(Resource):
     ) -> None:
         with contextlib.suppress(WebSocketDisconnected):
             try:
-                async with self.environments.use(command.environment_id) as guest:
-                    with guest.stream("commands.watch", {"command_id": command.command_id}, None) as call:
-                        while (reply := await call.receive()).status == wire.PIECE:
-                            await _report(ws, command, msgspec.json.decode(reply.body))
+                guest = await self.environments.use(command.environment_id).observe()
+                with guest.stream("commands.watch", {"command_id": command.command_id}, None) as call:
+                    while (reply := await call.receive()).status == wire.PIECE:
+                        await _report(ws, command, msgspec.json.decode(reply.body))
                 state = msgspec.json.decode(reply.body)
             except (ApiError, GuestFailed) as error:
                 state = {"error": str(error)}
