@@ -24,6 +24,8 @@ loglevel = "warning"
 control_socket_disable = True
 asgi_lifespan = "off"
 forwarded_allow_ips = ""
+# Work whose caller has gone is cancelled after this many seconds.
+asgi_disconnect_grace_period = 1
 timeout = limits.STALL_SECONDS
 keepalive = limits.KEEP_ALIVE_SECONDS
 limit_request_line = limits.MAX_REQUEST_LINE_BYTES
@@ -68,11 +70,7 @@ def _check_configuration(configuration: Any) -> None:
         raise Refused("--max-requests would end every running command each time it is reached")
     if configuration.uid != os.geteuid():
         raise Refused("start gunicorn as the user who owns the state directory, and leave out --user")
-    try:
-        addresses = configuration.address
-    except RuntimeError as error:
-        raise Refused(f"--bind must look like {DEFAULT_BIND}: {error}") from None
-    for text, address in zip(configuration.bind, addresses, strict=True):
+    for text, address in zip(configuration.bind, configuration.address, strict=True):
         if not (isinstance(address, tuple) and is_loopback(address[0])):
             raise Refused(f"the shim serves loopback only, and {text} is not a loopback address")
 

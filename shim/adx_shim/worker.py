@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import time
+import weakref
 from typing import Any
 
 from gunicorn.arbiter import Arbiter
@@ -35,6 +36,7 @@ class Worker(ASGIWorker):  # type: ignore[misc]
     def run(self) -> None:
         # Without this a worker would outlive a killed master, and keep the state locked.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        self._connections = weakref.WeakSet[Any]()
         status = 0
         try:
             self.loop.run_until_complete(self._serve_in_turn(Settings.load()))
@@ -54,7 +56,10 @@ class Worker(ASGIWorker):  # type: ignore[misc]
             if not await self._still_wanted():
                 return
         async with service.opened(settings, state) as self.asgi:
-            servers = [await self._listen(listener) for listener in self.sockets]
+            servers = [
+                await self.loop.create_server(self._connect, sock=listener.sock, backlog=self.cfg.backlog)
+                for listener in self.sockets
+            ]
             for listener in self.sockets:
                 log.info("serving %s dialect=%s isolation=%s", listener, settings.dialect, settings.mode)
             while await self._still_wanted():
@@ -62,14 +67,17 @@ class Worker(ASGIWorker):  # type: ignore[misc]
             for server in servers:
                 server.close()
             await self._drain(limits.DRAIN_SECONDS)
+            for connection in list(self._connections):
+                if connection._awaiting_request:
+                    connection.transport.close()
         # Calls that were cut off by the end of their guest now send their error.
         await self._drain(1)
         self.asgi.log.flush()
 
-    async def _listen(self, listener: Any) -> Any:
-        return await self.loop.create_server(
-            lambda: ASGIProtocol(self), sock=listener.sock, backlog=self.cfg.backlog
-        )
+    def _connect(self) -> Any:
+        connection = ASGIProtocol(self)
+        self._connections.add(connection)
+        return connection
 
     async def _still_wanted(self) -> bool:
         self.notify()

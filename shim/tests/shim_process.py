@@ -1,6 +1,8 @@
 """Starts a real shim under gunicorn, and talks to it over real sockets."""
 
 import base64
+import collections
+import contextlib
 import json
 import os
 import re
@@ -33,29 +35,36 @@ def decoded(response):
     return json.loads(base64.b64decode(response.json()["data"]))
 
 
+def process_status(pid):
+    """The fields of /proc/PID/stat from the state on, or none once the process has gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+    except OSError:
+        return []
+
+
+def command_lines():
+    lines = {}
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            lines[int(pid)] = Path(f"/proc/{pid}/cmdline").read_bytes()
+    return lines
+
+
 def descendants(pid):
-    parents = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            parents[int(stat.parent.name)] = int(stat.read_bytes().rpartition(b")")[2].split()[1])
-        except (OSError, IndexError):
-            continue
+    children = collections.defaultdict(list)
+    for child in filter(str.isdigit, os.listdir("/proc")):
+        if status := process_status(child):
+            children[int(status[1])].append(int(child))
     found = [pid]
     for member in found:
-        found += [child for child, parent in parents.items() if parent == member]
+        found += children[member]
     return found[1:]
 
 
 def running(pids):
-    """Those of `pids` that have not ended. A zombie has."""
-    alive = []
-    for pid in pids:
-        try:
-            if Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z":
-                alive.append(pid)
-        except (OSError, IndexError):
-            continue
-    return alive
+    """Those of `pids` that have not ended. A zombie has, once it is down to one thread."""
+    return [pid for pid in pids if (status := process_status(pid)) and (status[0], status[17]) != ("Z", "1")]
 
 
 class Shim:
@@ -133,6 +142,16 @@ class Shim:
     @property
     def worker(self):
         return descendants(self.process.pid)[0]
+
+    def sleeper(self, seconds):
+        """Wait for an environment to run `sleep SECONDS`. Return its pid and its parent's."""
+
+        def find():
+            lines, wanted = command_lines(), f"sleep\0{seconds}\0".encode()
+            return [pid for pid in descendants(self.process.pid) if lines.get(pid) == wanted]
+
+        (pid,) = eventually(find)
+        return pid, int(process_status(pid)[1])
 
     def create(self, **fields):
         """Create an environment from these request fields."""

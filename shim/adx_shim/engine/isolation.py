@@ -74,7 +74,7 @@ class Bubblewrap(Unconfined):
 
         self._links = {path: os.readlink(path) for path in _SYSTEM if os.path.islink(path)}
         self._system = [path for path in _SYSTEM if os.path.isdir(path) and path not in self._links]
-        prefix = os.path.realpath(sys.base_prefix)
+        self._prefix = prefix = os.path.realpath(sys.base_prefix)
         interpreter = {os.path.dirname(self._python), f"{prefix}/lib", f"{prefix}/{sys.platlibdir}"}
         self._interpreter = [
             path for path in sorted(interpreter) if not any(Path(path).is_relative_to(top) for top in _SYSTEM)
@@ -109,7 +109,7 @@ class Bubblewrap(Unconfined):
         """Nothing may be running in `root`, which is repaired here."""
         readonly = {path: path for path in self._system + self._interpreter} | {"/etc": str(self._etc)}
         for path in volumes:
-            for taken in (*readonly, *self._links, "/proc"):
+            for taken in (*readonly, *self._links, self._prefix, "/proc"):
                 if Path(path).is_relative_to(taken) or Path(taken).is_relative_to(path):
                     raise ApiError(400, f"a volume cannot be mounted at {path!r}, which overlaps {taken}")
 
@@ -131,6 +131,11 @@ class Bubblewrap(Unconfined):
             wrapper.append("--unshare-net")
         wrapper += ["--bind", str(root), "/", "--proc", "/proc", "--dev", "/dev"]
         wrapper += ["--chmod", "1777", "/dev/shm", "--chdir", "/"]
+        # The interpreter starts before privileges are dropped, so nothing that a guest once wrote may
+        # reach it: no pyvenv.cfg beside its directories, and no library on the service's search path.
+        wrapper += ["--setenv", "LD_LIBRARY_PATH", f"{self._prefix}/lib"]
+        if self._interpreter:
+            wrapper += ["--tmpfs", self._prefix]
         for path, source in readonly.items():
             wrapper += ["--ro-bind", source, path]
         for path, directory in volumes.items():

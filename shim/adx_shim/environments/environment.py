@@ -121,6 +121,10 @@ class Environment:
 
     async def build(self, saved: Path | None, trace_id: str | None) -> None:
         """Make the environment. The record comes last, since a home without one is debris."""
+        if self._home.exists():
+            raise ApiError(
+                409, f"the name is taken by {self._home}, whose record is damaged; repair or remove it"
+            )
         self._home.mkdir()
         try:
             await self._backend.furnish(self._home, saved)

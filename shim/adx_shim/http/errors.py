@@ -8,7 +8,7 @@ import falcon
 import msgspec
 
 from adx_shim.dialect import Dialect
-from adx_shim.engine.channel import GuestFailed
+from adx_shim.engine.channel import GuestFailed, GuestStopped
 from adx_shim.errors import ApiError
 from adx_shim.replay import ReplayConflict
 
@@ -42,7 +42,10 @@ def as_api_error(error: BaseException) -> ApiError:
             return error
         case ReplayConflict():
             return ApiError(409, str(error))
+        case GuestStopped():
+            return ApiError(409, str(error), "ENVIRONMENT_STOPPED")
         case GuestFailed():
+            # Not 503, which the official client answers by running the command again.
             return ApiError(500, str(error), "ENVIRONMENT_FAILED")
         case falcon.HTTPError():
             return ApiError(error.status_code, error.description or error.title or "bad request")

@@ -65,7 +65,7 @@ class Router(falcon.routing.CompiledRouter):
 
 class _WrongMethod(ApiError):
     def __init__(self, method: str, methods: list[str]) -> None:
-        self.allowed = ", ".join(name for name in methods if name != "WEBSOCKET")
+        self.allowed = ", ".join("GET" if name == "WEBSOCKET" else name for name in methods)
         super().__init__(405, f"method {method} not allowed for sandbox resource")
 
 
@@ -138,6 +138,8 @@ class Guards:
         if route is None or (method not in methods and (path == "/healthz" or method == "WEBSOCKET")):
             raise ApiError(404, "endpoint not found")
         if method not in methods:
+            if method == "GET" and "WEBSOCKET" in methods:
+                raise ApiError(400, "this endpoint is a WebSocket; send Upgrade: websocket")
             raise _WrongMethod(method, methods)
 
         limit = limits.MAX_BODY_BYTES if path.startswith("/direct/") else limits.MAX_MANAGEMENT_BODY_BYTES

@@ -1,0 +1,216 @@
+"""Starting, refusing, stopping and starting again."""
+
+import json
+import os
+import signal
+import socket
+import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from shim_process import ENVIRONMENTS, SERVE, V1, Sandbox, decoded, descendants, eventually, running
+
+GUNICORN = (sys.executable, "-m", "gunicorn", "-c", "python:adx_shim.server")
+
+
+def with_limits(**lowered):
+    """A shim whose limits are low enough to reach."""
+    script = f"from adx_shim import cli, limits; vars(limits).update({lowered}); cli.main()"
+    return (sys.executable, "-c", script, "serve")
+
+
+def test_plain_gunicorn_serves(new_shim):
+    shim = new_shim(command=GUNICORN, dialect="execd").start()
+    assert shim.http.get("/healthz").json()["dialect"] == "execd"
+    assert shim.create().sh("echo hi") == "hi\n"
+    assert shim.stop() == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ((*GUNICORN, "--workers", "2"), "exactly one worker"),
+        ((*GUNICORN, "--worker-class", "gthread"), "worker class"),
+        ((*GUNICORN, "--max-requests", "10"), "max-requests"),
+        ((*GUNICORN, "--bind", "192.0.2.1:0"), "loopback only"),
+        ((*SERVE, "--bind", "192.0.2.1:0"), "loopback only"),
+        ((*SERVE, "--bind", "localhost:port"), "not a valid port"),
+        ((*SERVE, "--network", "host"), "needs --token"),
+        ((*SERVE, "--token", "two words"), "printable ASCII"),
+    ],
+)
+def test_a_set_up_that_cannot_work_is_refused(new_shim, command, reason):
+    assert reason in new_shim(command=command).refusal()
+
+
+def test_missing_bubblewrap_names_both_remedies(new_shim):
+    said = new_shim(isolation="bubblewrap", variables={"PATH": "/nowhere"}).refusal()
+    assert "Install bubblewrap" in said
+    assert "--isolation none" in said
+
+
+def test_a_cluster_that_does_not_answer_is_refused(new_shim):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        assert f"yr did not start at {address}" in new_shim(yr_address=address).refusal()
+
+
+def test_a_port_or_state_in_use_is_refused(py_shim, new_shim):
+    assert stat.S_IMODE(py_shim.state.stat().st_mode) == 0o700
+    assert "another shim is using" in new_shim(state_dir=py_shim.state).refusal()
+    assert "cannot listen" in new_shim(bind=py_shim.address).refusal()
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({"thesis.txt": "mine"}, "holds other files"),
+        ({"state.json": '{"format": 2}'}, "has format 2"),
+        ({"state.json": "{"}, "damaged"),
+        ({"state.json": '{"format": 1, "mode": "cluster"}', "environments/a/record.json": "{}"}, "cluster"),
+    ],
+)
+def test_a_foreign_state_directory_is_refused_and_untouched(new_shim, tmp_path, files, reason):
+    state = tmp_path / "state"
+    for name, text in files.items():
+        (state / name).parent.mkdir(parents=True, exist_ok=True)
+        (state / name).write_text(text)
+    assert reason in new_shim(state_dir=state).refusal()
+    assert {str(path.relative_to(state)): path.read_text() for path in state.rglob("*.*")} == files
+
+
+def test_sigterm_drains_and_cleans_up(new_shim):
+    shim = new_shim().start()
+    sandbox = shim.create()
+    sandbox.call("process.start", command_id="c", command="sleep 600")
+    with ThreadPoolExecutor() as pool, socket.create_connection(("127.0.0.1", shim.port)):
+        call = pool.submit(sandbox.sh, "touch started; sleep 1; echo finished")
+        eventually(lambda: sandbox.call("file.exists", path="started")["exists"])
+        processes = descendants(shim.process.pid)
+        shim.process.terminate()
+        assert call.result() == "finished\n"
+        assert shim.process.wait(20) == 0
+    assert running(processes) == []
+
+
+@pytest.mark.parametrize("how", ["stop", "kill the master", "kill the worker", "reload"])
+def test_everything_survives(new_shim, how):
+    shim = new_shim().start()
+    busy, paused, deleted = shim.create(env={"A": "1"}), shim.create(), shim.create()
+    busy.call("file.write", path="note", data="kept")
+    snapshot = busy.snapshot()
+    for sandbox in (busy, paused):
+        sandbox.call("process.start", command_id="c", command="sleep 600")
+    decoded(paused.operate("pause"))
+    deleted.delete()
+    shim.provider("volumes.create", name="data")
+    processes = descendants(shim.process.pid)
+
+    if how in ("stop", "kill the master"):
+        shim.stop(signal.SIGTERM if how == "stop" else signal.SIGKILL)
+        shim.start()
+    else:
+        os.kill(*((shim.process.pid, signal.SIGHUP) if how == "reload" else (shim.worker, signal.SIGKILL)))
+    eventually(lambda: not running(processes))
+
+    assert (busy.status, paused.status, deleted.status) == ("running", "paused", None)
+    assert busy.sh("echo $A; cat note") == "1\nkept"
+    lost = busy.invoke("process.get", command_id="c")
+    assert (lost.status_code, "restart" in lost.text) == (404, True)
+    assert decoded(paused.operate("reload")) == {"success": True}
+    assert shim.create(snapshotId=snapshot).sh("cat note") == "kept"
+    assert [volume["name"] for volume in shim.provider("volumes.list").json()["volumes"]] == ["data"]
+
+
+def test_a_start_repairs_what_a_crash_left(new_shim):
+    shim = new_shim().start()
+    reloading, damaged = shim.create(), shim.create()
+    reloading.sh("touch file")
+    shim.stop()
+    environments = shim.state / "environments"
+    home = environments / reloading.id
+    for debris in (
+        home / "incoming",
+        home / "restore-1",
+        environments / "half/root",
+        shim.state / "snapshots/half",
+    ):
+        debris.mkdir(parents=True)
+    (home / "root").rename(home / "incoming/root")
+    (environments / damaged.id / "record.json").write_text("{")
+
+    shim.start()
+    assert reloading.sh("ls") == "file\n"
+    assert sorted(os.listdir(home)) == ["record.json", "root"]
+    assert sorted(os.listdir(environments)) == sorted([reloading.id, damaged.id])
+    assert f"{damaged.id} is left alone" in shim.log
+    assert shim.http.post(ENVIRONMENTS, json={"name": damaged.id}).status_code == 409
+    eventually(lambda: not os.listdir(shim.state / "scratch") + os.listdir(shim.state / "snapshots"))
+
+
+def test_kill_9_at_random_moments(isolation, pytestconfig):
+    script = pytestconfig.rootpath / "benchmarks/crash.py"
+    command = [sys.executable, script, "--rounds", "3", "--isolation", isolation]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert json.loads(done.stdout)["acknowledged"]["write"] > 0
+
+
+def test_a_full_disk_is_a_clear_error_that_damages_nothing(new_shim, require, isolation, tmp_path):
+    root = os.geteuid() == 0
+    unshare = ["unshare", "-m" if root else "-Urm"]
+    mount = f"mkdir -p {tmp_path}/small && mount -t tmpfs -o size=16m small {tmp_path}/small"
+    require(
+        subprocess.run(f"{' '.join(unshare)} sh -c '{mount}'", shell=True).returncode == 0, "needs a tmpfs"
+    )
+    command = [*unshare, "sh", "-c", f'{mount} && exec "$@"', "sh", *SERVE]
+    shim = new_shim(
+        command=command, state_dir=tmp_path / "small/state", isolation=isolation if root else "none"
+    )
+    sandbox = shim.start().create()
+    checksum = sandbox.sh("head -c 10000000 /dev/urandom > big; cksum big")
+
+    for operation in ("snapshots", "pause"):
+        response = sandbox.operate(operation)
+        assert (response.status_code, response.json()["error"]["code"]) == (507, "resource_exhausted")
+    sandbox.sh("cat /dev/zero > filler; true")
+    assert shim.http.post(ENVIRONMENTS, json={"name": "late"}).status_code == 507
+    assert shim.provider("volumes.create", name="late").status_code == 507
+
+    assert (sandbox.status, Sandbox(shim, "late").status) == ("running", None)
+    assert decoded(shim.http.get(f"{V1}/snapshots"))["items"] == []
+    assert sandbox.sh("cksum big") == checksum
+    assert sandbox.delete().status_code == 200
+    assert shim.create(name="late").snapshot()
+
+
+def test_counts_and_waits_are_bounded(new_shim):
+    command = with_limits(
+        MAX_ENVIRONMENTS=1, MAX_SNAPSHOTS=1, MAX_VOLUMES=1, STALL_SECONDS=3, DRAIN_SECONDS=1
+    )
+    shim = new_shim(command=command).start()
+    with socket.create_connection(("127.0.0.1", shim.port), timeout=30) as stalled:
+        stalled.sendall(
+            f"POST {ENVIRONMENTS} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{{}}".encode()
+        )
+        sandbox = shim.create()
+        assert shim.http.post(ENVIRONMENTS, json={}).json()["error"]["retry"] == "after_backoff"
+        assert [sandbox.operate("snapshots").status_code for _ in "ab"] == [200, 429]
+        assert [shim.provider("volumes.create", name=name).status_code for name in "ab"] == [200, 429]
+        assert b"stalled" in b"".join(iter(lambda: stalled.recv(65536), b""))
+
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(sandbox.invoke, "process.exec", cmd="touch started; sleep 600")
+        eventually(lambda: sandbox.call("file.exists", path="started")["exists"])
+        shim.process.terminate()
+        assert "stopped" in call.result().text
+    assert shim.process.wait(20) == 0
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, adx_shim.cli; print(*{'yr', 'falcon', 'gunicorn', 'asyncio'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == []
