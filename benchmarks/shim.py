@@ -149,13 +149,15 @@ def compare(shim: Server, baseline: Server, scratch: Path, rounds: int, only: st
 
 
 def environment_costs(shim: Server, count: int = 20) -> tuple[float, float]:
-    """Median milliseconds to create an environment, and the MB that each adds while idle."""
+    """Median milliseconds to create an environment, and the MB that each adds while idle after use."""
     shim.create()
     before, times = shim.memory(), []
     for _ in range(count):
         start = time.perf_counter()
-        shim.create()
+        direct = shim.create()
         times.append(time.perf_counter() - start)
+        shim.post(f"{direct}/invoke", {"action": "process.exec", "args": {"cmd": "true"}})
+        shim.post(f"{direct}/invoke", {"action": "file.list", "args": {"path": "/"}})
     return statistics.median(times) * 1000, (shim.memory() - before) / count / MB
 
 

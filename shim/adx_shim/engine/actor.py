@@ -23,6 +23,8 @@ class GuestActor:
     def start(self, wrapper: list[str], python: str | None, bundle: bytes, greeting: bytes) -> bool:
         """Run the zipped guest package `bundle`, and send it `greeting` first."""
         self._launch = (wrapper, python, bundle, greeting)
+        env = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
+        env["MALLOC_ARENA_MAX"] = "1"  # Otherwise each thread of the guest keeps its own freed memory.
         self._turn = 0
         self._turn_changed = threading.Condition()
         self._socket, theirs = socket.socketpair()
@@ -38,7 +40,7 @@ class GuestActor:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 pass_fds=[archive.fileno()],
-                env={name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ},
+                env=env,
                 start_new_session=True,
             )
         with contextlib.suppress(ConnectionError):  # stop() tells why it left.

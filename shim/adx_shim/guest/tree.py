@@ -51,13 +51,14 @@ class _Walk:
         self.failure_status = failure_status
         self.error_codes = error_codes
 
-    def entry(self, quoted_prefix: str, name: str, status: os.stat_result) -> str:
-        quoted = quote(name)
-        modified = status.st_mtime
-        return (
-            f'{{"name":{quoted},"path":{quoted_prefix}{quoted[1:]},{self.modes[status.st_mode]},'
-            f'"size":{status.st_size},"modified_time":{modified if modified > 0 else 0.0}}}'
-        )
+    def entries(self, prefix: str, names: list[str], statuses: list[os.stat_result]) -> list[str]:
+        # No name holds a slash, so one call can escape them all.
+        start, escaped, modes = quote(prefix)[:-1], quote("/".join(names))[1:-1].split("/"), self.modes
+        return [
+            f'{{"name":"{name}","path":{start}{name}",{modes[status.st_mode]},"size":{status.st_size},'
+            f'"modified_time":{status.st_mtime if status.st_mtime > 0 else 0.0!r}}}'
+            for name, status in zip(escaped, statuses, strict=False)
+        ]
 
     def passes_over(self, error: Exception) -> bool:
         """Whether to go on after an error below the root. What vanished meanwhile is never an error."""
@@ -78,30 +79,42 @@ def listing(call: Call, path: str, depth: int, **style: int) -> bytes:
 
     def visit(directory: str, levels: int) -> None:
         call.check()
-        descriptor = -1
         try:
-            descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
-            prefix = _as_prefix(directory)
-            quoted_prefix = quote(prefix)[:-1]
-            for name in sorted(os.listdir(descriptor)):
-                if not name.isascii():
-                    name = _lossy(name)
-                try:
-                    status = os.lstat(name, dir_fd=descriptor)
-                except OSError:
-                    status = _UNKNOWN
-                entries.append(walk.entry(quoted_prefix, name, status))
-                if levels and status.st_mode & _TYPE_BITS == _DIRECTORY:
-                    visit(prefix + name, levels - 1)
+            names, statuses = _examine(directory)
         except (OSError, ValueError) as error:
             if directory is path or not walk.passes_over(error):
                 raise walk.failure(f"Failed to list {directory}", error, None) from None
-        finally:
-            if descriptor >= 0:
-                os.close(descriptor)
+            return
+        prefix = _as_prefix(directory)
+        lines = walk.entries(prefix, names, statuses)
+        if not levels:
+            entries.extend(lines)
+            return
+        for name, status, line in zip(names, statuses, lines, strict=True):
+            entries.append(line)
+            if status.st_mode & _TYPE_BITS == _DIRECTORY:
+                visit(prefix + name, levels - 1)
 
     visit(path, depth - 1)
     return f'{{"entries":[{",".join(entries)}],"error":null}}'.encode()
+
+
+def _examine(directory: str) -> tuple[list[str], list[os.stat_result]]:
+    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        names = os.listdir(descriptor)
+        if not "".join(names).isascii():
+            names = list(map(_lossy, names))
+        names.sort()
+        statuses = []
+        for name in names:
+            try:
+                statuses.append(os.lstat(name, dir_fd=descriptor))
+            except OSError:
+                statuses.append(_UNKNOWN)
+        return names, statuses
+    finally:
+        os.close(descriptor)
 
 
 class _Search:
@@ -168,7 +181,7 @@ class _Search:
         except FileNotFoundError:
             return
         path = prefix + name
-        self.found.append((path, self.walk.entry(quote(prefix)[:-1], name, status)))
+        self.found.append((path, self.walk.entries(prefix, [name], [status])[0]))
         self.text_bytes += len(f"{path}{name}".encode())
         if len(self.found) > self.max_results:
             raise _exhausted("max_results")
