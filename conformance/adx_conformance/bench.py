@@ -50,9 +50,8 @@ class Bench:
         for name, target in self.targets.items():
             if name == "execd" and not live_execd:
                 continue
-            if (reason := target.obstacle(needs, (call.id for call in calls))) or (
-                name == "execd" and (reason := unfit_for_execd(scenario, calls))
-            ):
+            unfit = unfit_for_execd(scenario, calls) if name == "execd" else None
+            if reason := target.obstacle(needs, (call.id for call in calls)) or unfit:
                 skipped[name] = reason
             else:
                 script = (

@@ -15,7 +15,7 @@ from adx_conformance.pointers import ABSENT
 from adx_conformance.scenario import OWN, Request
 
 HEX = re.compile("(?:[0-9a-fA-F]{2})*+")
-# Stands for an invoke whose action the contract does not know.
+# Stands for the invoke endpoint apart from its actions: its headers, and actions that the contract lacks.
 UNKNOWN_ACTION = "invoke"
 # Stands for a method and path that the contract does not know.
 UNKNOWN_ROUTE = "routing"

@@ -13,7 +13,7 @@ from adx_conformance import pointers
 from adx_conformance.calls import full_path, raw_body
 from adx_conformance.checks.judge import Observation
 from adx_conformance.contract.model import JSON
-from adx_conformance.scenario import Answer, Request, Scenario
+from adx_conformance.scenario import OWN, Answer, Request, Scenario
 from adx_reports import record
 
 SHOWN_BODY, SHOWN_VALUE = 2000, 300
@@ -24,21 +24,25 @@ class Cause(Struct, frozen=True, order=True):
     operation: str
     check: str
     pointer: str
+    # For a wrong status, which one in the place of which.
+    statuses: str = ""
     # Empty for a new finding.
     entry: str = ""
 
     @property
     def id(self) -> str:
-        parts = self.target, self.operation, self.check, self.pointer, self.entry
+        parts = self.target, self.operation, self.check, self.pointer, self.statuses, self.entry
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
 
 
 def causes(found: Observation) -> Iterator[Cause]:
-    where = found.target, found.operation, found.difference.check
+    difference = found.difference
+    where = found.target, found.operation, difference.check
+    statuses = f"{difference.got} for {difference.expected}" if difference.check == "status" else ""
     for match in found.matches:
-        yield Cause(*where, match.pointer, match.entry)
+        yield Cause(*where, match.pointer, statuses, match.entry)
     if not found.matches:
-        yield Cause(*where, pointers.generalise(found.difference.pointer))
+        yield Cause(*where, pointers.generalise(difference.pointer), statuses)
 
 
 class Group(Struct, kw_only=True):
@@ -55,13 +59,9 @@ class Group(Struct, kw_only=True):
 
 def _rank(found: Observation, scenario: Scenario) -> tuple[bool, bool, int, int, str]:
     size = len(raw_body(found.exchanges[found.target].call.request) or b"") + len(scenario.setup)
-    return (
-        not scenario.id.startswith("divergence/"),
-        len(found.exchanges) < 2,
-        found.step or 0,
-        size,
-        scenario.id,
-    )
+    # The scenario of a known divergence has its name, which says what a missing entry was.
+    is_named = not found.matches and scenario.id.startswith("divergence/")
+    return not is_named, len(found.exchanges) < 2, found.step or 0, size, scenario.id
 
 
 def as_finding(cause: Cause, group: Group, *, url: str | None, bare: bool) -> record.Finding:
@@ -72,7 +72,6 @@ def as_finding(cause: Cause, group: Group, *, url: str | None, bare: bool) -> re
     got = _shown(difference.got, SHOWN_VALUE)
     if difference.check == "accepts-invalid":
         expected, got = f"a 4xx, since the request needs {expected} here", f"success with {got}"
-    # The scenario of a known divergence has its name.
     source = "" if group.scenario.id in found.authority else f", in {group.scenario.id}"
     return record.Finding(
         id=cause.id,
@@ -83,10 +82,11 @@ def as_finding(cause: Cause, group: Group, *, url: str | None, bare: bool) -> re
         expected=f"{expected} (by {found.authority}{source})",
         got=got,
         count=group.count,
+        scenario=group.scenario.id,
         entry=cause.entry or None,
         request=record.Request(
             method=request.method,
-            path=path,
+            path=path.replace(OWN, "{environmentId}"),
             headers={name: value for name, value in request.headers.items() if value is not None},
             body=_cut((raw_body(request) or b"").decode(errors="replace"), SHOWN_BODY),
         ),

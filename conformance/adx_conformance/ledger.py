@@ -16,7 +16,7 @@ from adx_reports import record
 from adx_reports.record import TargetName
 
 PSEUDO_OPERATIONS = {
-    UNKNOWN_ACTION: "requests whose action is missing or not in the contract",
+    UNKNOWN_ACTION: "the endpoint itself: its headers, and actions that are not in the contract",
     UNKNOWN_ROUTE: "methods and paths that are not in the contract",
 }
 
@@ -112,8 +112,11 @@ class Ledger:
             else:
                 yield record.Operation(id=name, state="exercised", coverage=covered)
         for name, note in PSEUDO_OPERATIONS.items():
-            if name in self._coverage:
-                yield record.Operation(id=name, state="exercised", note=note, coverage=self._coverage[name])
+            if name in self._coverage or any(cause.operation == name for cause in self.groups):
+                covered = self._coverage[name]
+                yield record.Operation(
+                    id=name, state="exercised", note=note, coverage=covered, in_contract=False
+                )
 
 
 def shows(entry: Entry, trial: Trial) -> bool:

@@ -95,7 +95,7 @@ def unfit_for_execd(scenario: Scenario, calls: Sequence[Call]) -> str | None:
     """Why a scenario is never sent to a live execd, which must serve the whole run."""
     # A 500 is a caught panic, and one of them leaves it broken until it is restarted.
     panics = any(step.response and step.response.status == 500 for step in scenario.steps)
-    # A start with a reserved variable stays pending for ever, with the pid that a wait with no identity finds.
+    # A start with a reserved variable stays pending for ever, and a wait with no identity would find it.
     starts = [call for call in calls if call.id == "process.start"]
     if panics or any("'ADX_" in str(call.args.get("envs")) for call in starts):
         return "could break a live execd"

@@ -83,7 +83,7 @@ def assert_harmless(step):
             assert value <= 20
         elif (
             field in {"command_id", "session_id", "snapshotId"}
-            and keys[-1] == field
+            and keys in {(field,), ("args", field)}
             and isinstance(value, str)
         ):
             assert PREFIX in value or not value.strip()

@@ -16,6 +16,7 @@ TITLES: dict[Impact, str] = {
     "wording": "Wording",
 }
 # A whole schema can be a value. The JSON output keeps all of it.
+_DIGEST = "prose:"
 _LONGEST_VALUE = 160
 _MARKDOWN_BYTES_PER_IMPACT = 80_000
 
@@ -52,10 +53,18 @@ def place(change: Change) -> str:
 
 
 def transition(change: Change) -> str:
-    """Show old and new. Prose is known only by its digest, which tells a reader nothing."""
-    if change.impact == "wording" or (change.old is None and change.new is None):
+    """Show old and new. A lock knows prose only by its digest, which tells a reader nothing."""
+    sides = change.old, change.new
+    if all(side is None or side.startswith(_DIGEST) for side in sides):
         return ""
-    old, new = ("(none)" if side is None else cut(side, _LONGEST_VALUE) for side in (change.old, change.new))
+    old, new = (
+        "(none)"
+        if side is None
+        else "(other words)"
+        if side.startswith(_DIGEST)
+        else cut(side, _LONGEST_VALUE)
+        for side in sides
+    )
     return f"{old} -> {new}"
 
 

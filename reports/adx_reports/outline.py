@@ -155,8 +155,8 @@ class Outline:
     @property
     def totals(self) -> dict[str, str]:
         record = self.record
-        exercised = sum(op.state == "exercised" for op in record.operations)
-        declared = sum(op.state != "not-implemented" for op in record.operations)
+        exercised = sum(op.state == "exercised" for op in record.operations if op.in_contract)
+        declared = sum(op.state != "not-implemented" for op in record.operations if op.in_contract)
         sent = sum(exchanges(coverage) for op in record.operations for coverage in op.coverage.values())
         observed = sum(entry.state == "observed" for entry in record.entries)
         return {

@@ -96,6 +96,8 @@ class Operation(Struct, frozen=True, kw_only=True):
     state: Literal["exercised", "not-exercised", "not-implemented", "skipped"]
     note: str = ""
     coverage: dict[TargetName, Coverage] = {}
+    # False for a row that gathers requests which belong to no operation.
+    in_contract: bool = True
 
 
 class Skipped(Struct, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ from adx_conformance.calls import Call
 from adx_conformance.checks.difference import Difference, compare
 from adx_conformance.checks.schemas import breaches
 from adx_conformance.contract.model import JSON, Response, Schema
+from adx_conformance.model.prediction import is_recent
 from adx_conformance.scenario import Answer
 from adx_conformance.targets.spelling import media_type
 from adx_conformance.targets.workspace import Exchange
@@ -47,6 +48,8 @@ def against_contract(exchange: Exchange) -> Iterator[Difference]:
             yield from _content(call, answer, response)
         if call.id in profiles.MANAGEMENT and response:
             yield from _envelope(exchange, response)
+        if call.id.startswith("process.") and exchange.sent:
+            yield from _times(answer)
         if call.id == "file.search" and not exchange.violations:
             yield from _search(call, answer)
 
@@ -102,6 +105,21 @@ def _envelope(exchange: Exchange, response: Response) -> Iterator[Difference]:
         body, expected["data"] = {**body, "data": answer.result}, request_id
     for difference in compare(expected, body, exact=False):
         yield Difference("envelope", difference.pointer, difference.got, difference.expected)
+
+
+def _times(answer: Answer) -> Iterator[Difference]:
+    """A command is made, starts and ends in that order, in milliseconds of the present."""
+    listed = pointers.resolve(answer.json, "/processes")
+    places = [f"/processes/{index}" for index in range(len(listed))] if isinstance(listed, list) else [""]
+    for place in places:
+        earliest = 0
+        for name in ("created_at_ms", "started_at_ms", "finished_at_ms"):
+            if type(moment := pointers.resolve(answer.json, f"{place}/{name}")) is not int:
+                continue
+            if moment < earliest or not is_recent(moment / 1000):
+                yield Difference("times", f"{place}/{name}", moment, wanted="a time of this run, in order")
+                break
+            earliest = moment
 
 
 def _search(call: Call, answer: Answer) -> Iterator[Difference]:

@@ -17,6 +17,7 @@ Check = Literal[
     "envelope",
     "request-id",
     "search-limit",
+    "times",
     "status",
     "header",
     "value",

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from adx_conformance import profiles
 from adx_conformance.allowlist import Allowlist, Context, Match
-from adx_conformance.calls import Call, is_chunked
+from adx_conformance.calls import UNKNOWN_ACTION, Call, is_chunked
 from adx_conformance.checks import reference
 from adx_conformance.checks.answers import against_contract
 from adx_conformance.checks.difference import WHOLE_ANSWER, Difference
@@ -36,7 +36,13 @@ class Observation(Struct, frozen=True, kw_only=True):
 
     @property
     def operation(self) -> str:
-        return self.exchanges[self.target].call.id
+        return _operation(self.exchanges[self.target].call, self.difference)
+
+
+def _operation(call: Call, difference: Difference) -> str:
+    """Headers belong to the endpoint, so one lenient header is not a finding in each of its actions."""
+    is_shared = call.operation and call.operation.actions and difference.pointer.startswith("/header/")
+    return UNKNOWN_ACTION if is_shared else call.id
 
 
 class Judgement(Struct, kw_only=True):
@@ -197,7 +203,9 @@ class Judge:
     ) -> None:
         context = cache(lambda: _context(exchanges[name], right))
         for difference in differences:
-            matches = self._allowlist.matches(name, exchanges[name].call.id, difference, context)
+            matches = self._allowlist.matches(
+                name, _operation(exchanges[name].call, difference), difference, context
+            )
             self._judgement.observations.append(
                 Observation(
                     target=name,

@@ -161,7 +161,7 @@ class Binder:
             return choose(vocabulary.SHELLS)
         if role is Role.UPSTREAM:
             return vocabulary.UPSTREAM
-        if key == "data" and self._random.random() < 0.5:
+        if role is Role.TEXT and key == "data" and self._random.random() < 0.5:
             is_hex = self.operation.id == "file.write_chunk"
             data = choose(vocabulary.CONTENTS)
             return text if is_hex and not HEX.fullmatch(text) else data.encode().hex() if is_hex else data

@@ -117,7 +117,9 @@ class Script:
         settled = replace(invoke("shell.poll", session_id=session), settle=True)
         opening = [invoke("shell.create", session_id=session, shell="/bin/sh")]
         if name == "shell.poll":
-            opening += [invoke("shell.run", session_id=session, command="echo $((6 * 7))"), settled]
+            commands = self._random.sample(list(vocabulary.SHELL_COMMANDS), len(vocabulary.SHELL_COMMANDS))
+            for command in commands:
+                opening += [invoke("shell.run", session_id=session, command=command), settled]
         self._once(session, *opening)
         known = self._random.random() < 0.8
         self._put(binder.step(case, session_id=session if known else "unknown"))

@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from adx_conformance.checks.difference import Loose
+
 MODIFIED = 1700000000.25
 
 
@@ -15,7 +17,7 @@ class Node(Struct, frozen=True):
     kind: Literal["file", "dir", "symlink"]
     data: bytes = b""
     permissions: str | None = None
-    modified: float | None = None
+    modified: float | Loose | None = None
 
 
 def _file(data: bytes, permissions: str = "644") -> Node:

@@ -12,7 +12,7 @@ from adx_conformance.calls import Call, raw_body
 from adx_conformance.generation import vocabulary
 from adx_conformance.generation.tree import Node
 from adx_conformance.model.filesystem import Filesystem, Refused
-from adx_conformance.model.prediction import ANY_REFUSAL, Unpredictable, failure, success
+from adx_conformance.model.prediction import ANY_REFUSAL, RECENTLY, Unpredictable, failure, success
 from adx_conformance.scenario import Expectation
 
 Args = dict[str, Any]
@@ -74,7 +74,8 @@ class Files:
         node = self.system.find(args["path"])
         before = node.data if node and offset else b""
         after = before[:offset].ljust(offset, b"\0") + data + before[offset + len(data) :] if data else before
-        self.system.write(args["path"], after)
+        # Writing no bytes need not touch the file.
+        self.system.write(args["path"], after, RECENTLY if data else None)
         return success(path=args["path"], offset=offset, bytes_written=len(data), error=None)
 
     def _list(self, args: Args) -> Expectation:
@@ -139,7 +140,7 @@ class Files:
             if data != vocabulary.ARCHIVE:
                 raise Unpredictable
             for name, content in vocabulary.ARCHIVED.items():
-                self.system.write(f"{path}/{name}", content)
+                self.system.write(f"{path}/{name}", content, modified=None)
         else:
             self.system.write(path, data)
         return success(

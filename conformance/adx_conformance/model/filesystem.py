@@ -4,8 +4,9 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
+from adx_conformance.checks.difference import Loose
 from adx_conformance.generation.tree import Node
-from adx_conformance.model.prediction import Unpredictable
+from adx_conformance.model.prediction import RECENTLY, Unpredictable
 from adx_conformance.scenario import ROOT
 
 MAX_LINKS = 40
@@ -81,13 +82,13 @@ class Filesystem:
         self.nodes[key] = Node("dir")
         return True
 
-    def write(self, path: str, data: bytes) -> None:
+    def write(self, path: str, data: bytes, modified: Loose | None = RECENTLY) -> None:
         self.make_directories(posixpath.dirname(path))
         key = self.locate(path)
         before = self.nodes.get(key, Node("file"))
         if before.kind != "file":
             raise Refused
-        self.nodes[key] = Node("file", data, before.permissions)
+        self.nodes[key] = Node("file", data, before.permissions, modified)
 
     def below(self, key: str) -> list[str]:
         """Depth first, with the names in one directory in byte order."""
@@ -112,7 +113,7 @@ class Filesystem:
     def entry(self, path: str, key: str | None = None) -> dict[str, Any]:
         """What is certain of the entry for a path, which describes a link itself."""
         node = self.nodes[key or self.existing(path, follow=False)]
-        known = {"permissions": node.permissions, "modified_time": node.modified}
+        known: dict[str, Any] = {"permissions": node.permissions, "modified_time": node.modified}
         known["size"] = None if node.kind == "dir" else len(node.data)
         described = {"name": posixpath.basename(path), "path": path, "type": node.kind}
         return described | {name: value for name, value in known.items() if value is not None}

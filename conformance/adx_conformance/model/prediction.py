@@ -1,5 +1,6 @@
 """What the parts of the model share."""
 
+import time
 from typing import Any
 
 from adx_conformance.checks.difference import Loose
@@ -7,6 +8,14 @@ from adx_conformance.scenario import Expectation
 
 SOME_TEXT = Loose("some text", lambda value: isinstance(value, str) and value != "", "...")
 ANY_REFUSAL = list(range(400, 500))
+
+
+def is_recent(seconds: Any) -> bool:
+    """Loose enough for a server whose clock is off, and still tells a wrong unit or a constant."""
+    return isinstance(seconds, int | float) and abs(seconds - time.time()) < 86400
+
+
+RECENTLY = Loose("a time of this run", is_recent, "...")
 
 
 class Unpredictable(Exception):

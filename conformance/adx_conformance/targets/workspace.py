@@ -85,19 +85,21 @@ async def occupied(target: Target, router: Router) -> AsyncIterator[None]:
         for exchange in (await play(target, router, probe, set())).steps:
             if "denied" in str(pointers.resolve(exchange.answer.json, "/stdout")):
                 target.offers.add("unprivileged")
+        # The probe is not judged, so a hang must get its chance to show in a scenario.
+        target.hangs.clear()
         yield
     finally:
-        await sweep(target, router)
+        await sweep(target, router, home_too=True)
         if target.shared and not target.lost:
             await target.client.send(_deletion(ENVIRONMENTS, target.shared), CLEANUP_SECONDS)
 
 
-async def sweep(target: Target, router: Router) -> None:
-    """Remove every scratch root so far. No scenario may be running."""
+async def sweep(target: Target, router: Router, *, home_too: bool = False) -> None:
+    """Remove every scratch root, while no scenario runs. The home is the shared environment's directory."""
     if not target.lost and (target.bare or target.shared):
         spelling = Workspace(target, router).spelling
         spelling.learn(OWN, target.shared)
-        command = f"chmod -R u+rwx {target.home}; rm -rf {target.home}"
+        command = f"chmod -R u+rwx {target.home}; rm -rf {target.home}" + ("" if home_too else "/*")
         await target.client.send(spelling.real_request(invoke("process.exec", cmd=command, cwd="/").request))
 
 
