@@ -43,6 +43,9 @@ class Worker(ASGIWorker):  # type: ignore[misc]
         except (Refused, OSError) as refusal:
             print(f"adx-shim: {refusal}", file=sys.stderr, flush=True)
             status = Arbiter.WORKER_BOOT_ERROR
+        except Exception:  # Any other status would have gunicorn start one worker after another.
+            log.exception("the worker failed")
+            status = Arbiter.WORKER_BOOT_ERROR
         # A normal exit would wait for yr's threads, and for copies that outlasted the drain.
         os._exit(status)
 

@@ -1,5 +1,6 @@
 """Keeps embedded guests apart from the host and from each other."""
 
+import errno
 import os
 import shutil
 import stat
@@ -68,7 +69,7 @@ class Bubblewrap(Unconfined):
             raise Refused(f"bubblewrap (bwrap) is not installed. {_REMEDIES}")
         self._etc = etc
         self._host_network = host_network
-        self._python = os.path.realpath(sys.executable)
+        self._python = os.path.realpath(sys._base_executable)  # type: ignore[attr-defined]
         # Root without capabilities still owns root's files, so its guests become another user.
         self._drop_to = NOBODY if os.geteuid() == 0 else None
 
@@ -79,6 +80,9 @@ class Bubblewrap(Unconfined):
         self._interpreter = [
             path for path in sorted(interpreter) if not any(Path(path).is_relative_to(top) for top in _SYSTEM)
         ]
+        for shown in self._system + self._interpreter:
+            if etc.is_relative_to(shown):
+                raise Refused(f"every environment can read {shown}; choose a --state-dir outside it")
         self._command = [program, "--new-session", "--unshare-pid", "--unshare-ipc", "--unshare-cgroup-try"]
         if self._drop_to is None:
             self._command.append("--unshare-user")
@@ -94,6 +98,8 @@ class Bubblewrap(Unconfined):
             self.furnish(root)
             disk.run([*self.launch(Spec(), root, {}).wrapper, self._python, "-I", "-S", "-c", probe])
         except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise
             raise Refused(f"bubblewrap cannot run here ({error.strerror}). {_REMEDIES}") from None
         finally:
             disk.remove(root)

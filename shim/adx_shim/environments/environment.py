@@ -5,7 +5,7 @@ import contextlib
 import errno
 import os
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from pathlib import Path
 from types import TracebackType
 
@@ -17,6 +17,7 @@ from adx_shim.engine.channel import Guest, GuestFailed
 from adx_shim.environments.snapshots import Snapshot, Snapshots
 from adx_shim.environments.state import RECORD, StateDirectory
 from adx_shim.environments.tasks import uninterrupted
+from adx_shim.environments.volumes import Volumes
 from adx_shim.errors import ApiError
 from adx_shim.spec import Spec
 
@@ -47,7 +48,7 @@ class Environment:
         self,
         identifier: str,
         record: Record,
-        volumes: Mapping[str, Path],
+        volumes: Volumes,
         state: StateDirectory,
         backend: Backend,
     ) -> None:
@@ -148,7 +149,6 @@ class Environment:
                 )
             return await self._run()
 
-    @uninterrupted
     async def pause(self, retention_seconds: int | None, copy_seconds: int) -> RestorePoint:
         async with self._change():
             old = self.record.restore_point
@@ -171,7 +171,6 @@ class Environment:
                 await self._remove(self._home / old.directory)
             return point
 
-    @uninterrupted
     async def reload(self) -> None:
         """Go back to the files of the last pause, with no processes."""
         async with self._change():
@@ -189,7 +188,6 @@ class Environment:
                 for path in debris:
                     await self._state.erase(path)
 
-    @uninterrupted
     async def snapshot(self, snapshots: Snapshots, name: str | None, seconds: int) -> Snapshot:
         async with self._change():
             if self.record.paused:
@@ -198,7 +196,6 @@ class Environment:
                 name, self.id, self.record.spec, lambda draft: self._save(draft, seconds, pause=False)
             )
 
-    @uninterrupted
     async def expire_restore_point(self) -> None:
         async with self._lock:
             if not self.gone and self.restore_point_expired() and (point := self.record.restore_point):
@@ -229,9 +226,9 @@ class Environment:
             if self.guest:
                 # Waits until its last process has left the files, which the launch then repairs.
                 await self.guest.stop()
-            self.guest = await self._backend.launch(
-                self.id, self.record.spec, self._home, self._volumes, trace_id
-            )
+            spec = self.record.spec
+            volumes = {path: self._volumes.directory(name) for path, name in spec.volumes.items()}
+            self.guest = await self._backend.launch(self.id, spec, self._home, volumes, trace_id)
         if self.record.paused:
             await self._commit(replace(self.record, paused=False))
             await self._thaw()

@@ -47,7 +47,7 @@ class Environments:
         self._being_made: dict[str, Spec] = {}
         self._sweeper: asyncio.Task[None] | None = None
         for home, record in state.records(state.environments, Record):
-            self._all[home.name] = self._environment(home.name, record)
+            self._all[home.name] = Environment(home.name, record, self.volumes, state, backend)
             self._all[home.name].recover()
 
     async def open(self) -> None:
@@ -72,7 +72,6 @@ class Environments:
     def page(self, token: str, size: int) -> tuple[list[Environment], str]:
         return page({key: found for key, found in self._all.items() if not found.gone}, token, size)
 
-    @tasks.uninterrupted
     async def create(
         self, spec: Spec, snapshot_id: str | None = None, trace_id: str | None = None
     ) -> Environment:
@@ -86,7 +85,7 @@ class Environments:
             )
         if snapshot_id:
             spec = _inherit(self.snapshots.get(snapshot_id).spec, spec)
-        environment = self._environment(identifier, Record(spec))
+        environment = Environment(identifier, Record(spec), self.volumes, self.state, self.backend)
         self._being_made[identifier] = spec
         try:
             async with (
@@ -98,20 +97,13 @@ class Environments:
             del self._being_made[identifier]
         return environment
 
-    @tasks.uninterrupted
     async def delete(self, identifier: str) -> None:
-        await self._destroy(self.use(identifier))
-
-    async def _destroy(self, environment: Environment) -> None:
+        environment = self.use(identifier)
         try:
             await environment.destroy()
         finally:
             if environment.gone and self._all.get(environment.id) is environment:
                 del self._all[environment.id]
-
-    def _environment(self, identifier: str, record: Record) -> Environment:
-        volumes = {path: self.volumes.directory(name) for path, name in record.spec.volumes.items()}
-        return Environment(identifier, record, volumes, self.state, self.backend)
 
     def _users_of(self, volume: str) -> list[str]:
         specs = {key: environment.record.spec for key, environment in self._all.items()} | self._being_made
@@ -137,7 +129,7 @@ class Environments:
             if spec.idle_action == "pause":
                 await environment.pause(spec.retention_seconds, spec.copy_seconds)
             else:
-                await self._destroy(environment)
+                await self.delete(environment.id)
         except Exception as error:  # Nobody waits for this, and a later sweep tries again.
             log.error("%s could not be tidied: %s", environment.id, error)
 

@@ -13,7 +13,6 @@ from adx_shim import limits
 from adx_shim.engine.backends import Backend
 from adx_shim.environments.paging import page
 from adx_shim.environments.state import StateDirectory
-from adx_shim.environments.tasks import uninterrupted
 from adx_shim.errors import ApiError
 from adx_shim.spec import Spec
 
@@ -80,7 +79,6 @@ class Snapshots:
                 if identifier not in self._all:
                     await self._remove(identifier)
 
-    @uninterrupted
     async def delete(self, identifier: str) -> Snapshot:
         snapshot = self.get(identifier)
         self._state.condemn(self._state.snapshots / identifier)

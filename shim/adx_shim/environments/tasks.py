@@ -1,4 +1,7 @@
-"""Changes that run to their end, even if whoever asked for them goes away."""
+"""Changes that run to their end, even if whoever asked for them goes away.
+
+Every route that changes the state does so through `uninterrupted`.
+"""
 
 import asyncio
 import functools

@@ -10,7 +10,6 @@ import msgspec
 
 from adx_shim import limits
 from adx_shim.environments.state import StateDirectory
-from adx_shim.environments.tasks import uninterrupted
 from adx_shim.errors import ApiError
 
 _FORBIDDEN = ("bin", "opt", "var", "dev")
@@ -74,7 +73,6 @@ class Volumes:
             raise ApiError(404, f"volume {name} not found")
         return self._home(name) / "files"
 
-    @uninterrupted
     async def create(self, name: str) -> Volume:
         check_name(name)
         volume = Volume(name, int(time.time()))
@@ -90,7 +88,6 @@ class Volumes:
             self._all[name] = volume
         return volume
 
-    @uninterrupted
     async def delete(self, name: str) -> None:
         home = self.directory(name).parent
         if users := self.users(name):

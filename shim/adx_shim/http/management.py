@@ -188,6 +188,7 @@ class Management:
     ) -> Result:
         """Do `work`, or repeat what the same request got before. A failure worth retrying is not kept."""
 
+        @tasks.uninterrupted
         async def attempt() -> Result | ApiError:
             try:
                 return await work()

@@ -9,6 +9,7 @@ from falcon.asgi import App, Request, Response
 from adx_shim import limits
 from adx_shim.dialect import Dialect
 from adx_shim.environments.registry import Environments
+from adx_shim.environments.tasks import uninterrupted
 from adx_shim.errors import ApiError
 from adx_shim.http.body import convert, parse_object, read_body
 from adx_shim.providers import CONNECTION_HEADER, PROVIDER, manifest
@@ -34,7 +35,9 @@ def add_routes(app: App[Request, Response], environments: Environments, dialect:
 
 class Provider:
     def __init__(self, commands: Commands) -> None:
-        self._declared = manifest.load(resources.read_text("adx_shim.providers", "manifest.toml"))
+        self._declared = manifest.load(
+            (resources.files("adx_shim.providers") / "manifest.toml").read_text("utf-8")
+        )
         self._handlers = {name: getattr(commands, name.replace(".", "_")) for name in self._declared}
 
     async def on_get_all(self, req: Request, resp: Response, provider: str) -> None:
@@ -58,7 +61,7 @@ class Provider:
         if (effect := command.descriptor.effect) != "read" and not asked.confirm:
             message = f'{name} is a {effect}, so it needs "confirm": true (--yes on the command line)'
             raise ApiError(400, message, "CONFIRMATION_REQUIRED")
-        result = await self._handlers[name](**asked.input)
+        result = await uninterrupted(self._handlers[name])(**asked.input)
         command.output.validate(result)
         resp.data = msgspec.json.encode(result)
 
