@@ -25,7 +25,7 @@ class Recorder:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self.recorded: dict[str, Scenario] = {}
-        self.left_out: dict[str, str] = {}
+        self.not_recorded: dict[str, str] = {}
 
     async def record(self, out: Path) -> None:
         plan, settings = self._plan, self._plan.settings
@@ -47,11 +47,14 @@ class Recorder:
         ):
             raise CannotRun("nothing succeeded on this execd, so nothing was written")
         target = bench.targets["execd"]
+        kept = {scenario.id: scenario for scenario in old if scenario.id in self.not_recorded}
         provenance = (
-            f"Recorded on {datetime.now(UTC):%Y-%m-%d} from a server given as execd ({target.detail}), "
-            f"{REPEATS} times each; {len(self.left_out)} scenarios that it could not run were left out."
+            f"Recorded on {datetime.now(UTC):%Y-%m-%d} from a server given as execd ({target.detail})."
         )
-        scenarios = (self.recorded[name] for name in sorted(self.recorded))
+        if kept:
+            provenance += f" {len(kept)} that it could not run keep their answers. Those were: "
+            provenance += plan.recordings.provenance
+        scenarios = [scenario for _, scenario in sorted((kept | self.recorded).items())]
         library.write_recordings(out, library.Provenance(1, target.version, provenance), scenarios)
 
     async def _take(self, bench: Bench, scenario: Scenario) -> None:
@@ -60,12 +63,12 @@ class Recorder:
             trial = await bench.attempt(scenario)
             answers = [made.answer for made in trial.playbacks["execd"].steps] if trial.playbacks else []
             if len(answers) < len(scenario.steps) or any(answer.abandoned for answer in answers):
-                self.left_out[scenario.id] = trial.skipped.get("execd", "did not run to its end")
+                self.not_recorded[scenario.id] = trial.skipped.get("execd", "did not run to its end")
                 return
             takes.append(answers)
         first, *others = takes
         if any([answer.status for answer in take] != [answer.status for answer in first] for take in others):
-            self.left_out[scenario.id] = "got different statuses when repeated"
+            self.not_recorded[scenario.id] = "got different statuses when repeated"
             return
         volatile = {
             f"/{index}/json{pointer}"

@@ -130,11 +130,13 @@ class Judge:
             # Another request's answer need not have this one's shape.
             found = misused if misused[0].got == REPLAYED else found + misused
         self._observe(name, index, exchanges, found, "the contract", other)
-        if name in self._astray or (first and not exchange.step.expect):
+        if (name in self._astray or first) and not exchange.step.expect:
             return
         authority, expectation = self._expectation(name, exchange)
-        if expectation and not any(difference.check in WHOLE_ANSWER for difference in found):
-            differences = self._unseen(reference.against(expectation, answers[name]), start, name)
+        spoilt_by = {difference.check for difference in found} & WHOLE_ANSWER
+        if expectation and spoilt_by <= {"accepts-invalid"}:
+            check = reference.despite_success if spoilt_by else reference.against
+            differences = self._unseen(check(expectation, answers[name]), start, name)
             self._observe(name, index, exchanges, differences, authority, reference.as_answer(expectation))
 
     def _expectation(self, name: TargetName, exchange: Exchange) -> tuple[str, Expectation | None]:

@@ -36,11 +36,10 @@ def against(expectation: Expectation, answer: Answer, *, exact: bool = False) ->
         yield Difference("status", "", answer.status, right.status, "a 4xx" if len(statuses) > 10 else None)
     if right.succeeded != answer.succeeded:
         # The bodies have different shapes, so their fields would only repeat the one difference.
-        if answer.status in statuses:
+        if answer.status == right.status:
             error = pointers.resolve(answer.json, "/error")
             yield Difference("value", "/error", error, pointers.resolve(right.json, "/error"))
-        if expectation.otherwise is not UNSET:
-            yield from compare(expectation.otherwise, answer.json, exact=False)
+        yield from despite_success(expectation, answer)
         return
     for difference in compare(expectation.headers, answer.headers, exact=False):
         yield replace(difference, check="header")
@@ -54,6 +53,12 @@ def against(expectation: Expectation, answer: Answer, *, exact: bool = False) ->
         yield Difference("value", "", answer.body_hex, expectation.body_hex)
 
 
+def despite_success(expectation: Expectation, answer: Answer) -> Iterator[Difference]:
+    """An allowlist may let a request succeed that should not. It does not let the result be wrong."""
+    if expectation.otherwise is not UNSET:
+        yield from compare(expectation.otherwise, answer.json, exact=False)
+
+
 def from_rule(expectation: Expectation) -> Expectation:
     def loosen(value: Any) -> Any:
         if isinstance(value, dict) and "$matches" in value:
@@ -63,7 +68,8 @@ def from_rule(expectation: Expectation) -> Expectation:
         return [loosen(item) for item in value] if isinstance(value, list) else value
 
     return replace(
-        expectation, **{part: loosen(getattr(expectation, part)) for part in ("headers", "json", "result")}
+        expectation,
+        **{part: loosen(getattr(expectation, part)) for part in ("headers", "json", "result", "otherwise")},
     )
 
 

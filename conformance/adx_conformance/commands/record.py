@@ -30,6 +30,6 @@ def record(out: Path, **options: Any) -> None:
 
     recorder = Recorder(make_plan(Settings(**options)))
     run_to_end(recorder.record(out))
-    click.echo(f"Wrote {len(recorder.recorded)} scenarios to {plain(str(out))}")
-    for reason, count in Counter(recorder.left_out.values()).most_common():
-        click.echo(f"  left out {count}: {reason}")
+    click.echo(f"Recorded {len(recorder.recorded)} scenarios in {plain(str(out))}")
+    for reason, count in Counter(recorder.not_recorded.values()).most_common():
+        click.echo(f"  {count} not recorded anew: {reason}")

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ipaddress
 import secrets
+import shutil
 from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 from typing import Any
@@ -98,7 +99,7 @@ class Target:
             self.offers.add("shim")
             kind = f"{health.get('dialect', 'unknown')!s:.20} dialect"
             if health.get("isolation") == "none":
-                reason = "an environment that is not isolated has no files of its own to keep"
+                reason = "needs isolation, or the scratch root is not among the files that are kept"
                 self.lacks |= dict.fromkeys(profiles.SNAPSHOTS | profiles.RESTORE_POINTS, reason)
         self.detail = f"{kind}, {note}"
 
@@ -157,6 +158,8 @@ async def connect(name: record.TargetName, settings: Settings) -> AsyncIterator[
         stack.push_async_callback(client.close)
         target = Target(name, client, settings.image if name == "execd" else None)
         await target.identify(note)
-        if given and "://" not in given:
+        if not (given and "://" in given):
             target.offers.add("variables")
+            # A server that dies cannot be asked to clean up, and with no isolation its files are here.
+            stack.callback(shutil.rmtree, target.home, ignore_errors=True)
         yield target
