@@ -76,6 +76,12 @@ def test_a_write_is_in_place(either):
     assert either.sh("cat hard; stat -c %a f") == "new600\n"
 
 
+def test_even_an_empty_write_moves_the_modification_time(py):
+    py.sh("touch -d @1000 f")
+    py.call("file.write", path="f", data="")
+    assert py.call("file.stat", path="f")["modified_time"] > 1000
+
+
 def test_a_listing_is_depth_first_and_describes_links_themselves(either):
     either.sh(TREE)
     listed = either.call("file.list", path=".", depth=2.0)

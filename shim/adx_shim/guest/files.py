@@ -201,8 +201,8 @@ def _write_at(call: Call, path: str, data: bytes, offset: int, append: bool = Fa
         if offset:
             file.seek(offset)
         write_all(descriptor, data)
-        if regular and not (offset or append) and status.st_size > len(data):
-            file.truncate(len(data))
+        if regular and not (offset or append) and (status.st_size > len(data) or not data):
+            file.truncate(len(data))  # With no data, this is also what moves the modification time.
 
 
 def _reserve(descriptor: int, offset: int, length: int, old_size: int) -> None:
