@@ -11,7 +11,7 @@ import stat
 
 from . import limits
 from .lifecycle import Changing
-from .server import Call, Failure, describe
+from .server import Call, Failure, describe, encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ PATH_ERRORS = (OSError, ValueError, RecursionError)
 ENTRY_TYPES = {stat.S_IFDIR: "dir", stat.S_IFLNK: "symlink"}
 
 
-def read(call: Call, path: str, binary: bool, failure_status: int) -> Json | bytes:
+def read(call: Call, path: str, binary: bool, failure_status: int) -> bytes:
     try:
         descriptor = without_blocking(path, os.O_RDONLY)
         try:
@@ -33,7 +33,7 @@ def read(call: Call, path: str, binary: bool, failure_status: int) -> Json | byt
         raise Failure(failure_status, describe(error), data=None) from None
     if binary:
         return b'{"data":"%b","error":null}' % binascii.hexlify(data)
-    return {"data": data.decode(errors="replace"), "error": None}
+    return b'{"data":%b,"error":null}' % encode(data.decode(errors="replace"))
 
 
 def write(call: Call, path: str, data: bytes, append: bool, failure_status: int) -> Json:
