@@ -55,6 +55,9 @@ class Binder:
         self._bind: dict[str, str] = {}
         is_archive = case.query.get("type") == "tar"
         self._path_kind = PATH_KINDS.get(self.operation.id, "directory" if is_archive else "file")
+        if "uploadId" in case.query and case.query.get("offset") not in (None, 0, "0"):
+            # Whether a part that is refused leaves new directories behind is each server's own affair.
+            self._path_kind = "file"
         path = re.sub(r"{(\w+)}", lambda name: self._given.get(name[1], "@absent"), self.operation.path)
         path = path.removeprefix(f"/direct/{OWN}")
         if query := self._texts(case.query):

@@ -140,7 +140,10 @@ def _breaches(router: Router, step: Step, earlier: Sequence[Call]) -> Iterator[s
         if call.id != "uploadFile":
             harmless = len(data) <= MAX_MALFORMED_BYTES and call.body is UNSET
         else:
-            harmless = len(data) <= MAX_NOT_AN_ARCHIVE or data == vocabulary.ARCHIVE
+            harmless = len(data) <= MAX_NOT_AN_ARCHIVE or data in (
+                vocabulary.ARCHIVE,
+                vocabulary.LARGE_CONTENT.encode(),
+            )
         if not harmless:
             yield f"a raw body of {len(data)} bytes"
     walk = _Walk(operation, words_of(router, operation.id), pid_is_bound=bool(step.bind))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from random import Random
 from typing import Any
-from urllib.parse import quote
 
 from msgspec.structs import replace
 
@@ -129,15 +128,7 @@ class Script:
     def _on_upload(self, binder: Binder, case: Case, valid: bool) -> None:
         path, size = f"{ROOT}/resumed-{next(self._numbers)}", self._random.randrange(1, 20)
         if valid:
-            headers: dict[str, str | None] = {"Content-Type": "application/octet-stream"}
-            data = self._random.randbytes(size).hex()
-            self._put(
-                Step(
-                    request=Request(
-                        path=f"/upload?path={quote(path)}&uploadId=part", headers=headers, body_hex=data
-                    )
-                )
-            )
+            self._put(_upload(f"path={path}&uploadId=part", self._random.randbytes(size)))
         upload_id = "part" if self._random.random() < 0.85 else "unknown"
         total = str(size) if self._random.random() < 0.7 else ""
         self._put(binder.step(case, path=path, uploadId=upload_id, totalSize=total))
@@ -241,8 +232,25 @@ def scenarios(router: Router, operations: Sequence[Operation], seed: str) -> Ite
                 # A refused request must have changed nothing, and an accepted one nothing else.
                 script.steps += [LISTING] * (on_files and operation.id not in profiles.READ_ONLY)
                 yield script.scenario(f"{operation.id}/{label}-{seed}-{start // size}", on_files=on_files)
+    yield from _large(scope, seed)
     if pool:
         yield from _sequences(router, pool, scope, seed)
+
+
+def _upload(query: str, data: bytes) -> Step:
+    headers: dict[str, str | None] = {"Content-Type": "application/octet-stream"}
+    return Step(request=Request(path=f"/upload?{query}", headers=headers, body_hex=data.hex()))
+
+
+def _large(scope: frozenset[str], seed: str) -> Iterator[Scenario]:
+    path, content = f"{ROOT}/large", vocabulary.LARGE_CONTENT
+    download = Step(request=Request(method="GET", path=f"/download?path={path}"))
+    round_trips = {
+        "file.write": [invoke("file.write", path=path, data=content), invoke("file.read", path=path)],
+        "uploadFile": [_upload(f"path={path}", content.encode()), download],
+    }
+    for name in sorted(round_trips.keys() & scope):
+        yield Scenario(id=f"generated/{name}/large-{seed}", steps=round_trips[name])
 
 
 def _sequences(

@@ -16,7 +16,7 @@ from adx_conformance.errors import CannotRun
 from adx_conformance.scenario import Scenario
 from adx_conformance.targets.processes import end_with_parent
 
-MAX_LINE_BYTES = 8 * 2**20
+MAX_LINE_BYTES = 16 * 2**20
 # An empty line ends a round: every operation has had its cases.
 END_OF_ROUND = b"\n"
 

@@ -88,6 +88,8 @@ CONTENTS = (
     "00ff",
     "0123456789" * 7000,
 )
+# Past the 1 MiB and 2 MiB at which servers and proxies tend to refuse or cut a body.
+LARGE_CONTENT = "0123456789" * 250_000
 ARCHIVED = {"one": b"1", "inner/two": b"\x00\xff"}
 
 

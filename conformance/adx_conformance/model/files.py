@@ -131,9 +131,12 @@ class Files:
         path, data = call.args["path"], raw_body(call.request) or b""
         if "uploadId" in call.args:
             part = self._parts.get(key := self._part(call), b"")
-            self.system.make_directories(posixpath.dirname(path))
             if int(call.args.get("offset", 0)) != len(part):
+                if not self.system.find(posixpath.dirname(path)):
+                    raise Unpredictable
+                self.system.directory(posixpath.dirname(path))
                 return failure(409, offset=len(part))
+            self.system.make_directories(posixpath.dirname(path))
             self._parts[key] = part + data
             return success(offset=len(part + data), bytes_written=len(data), committed=False, error=None)
         if call.args.get("type") == "tar":

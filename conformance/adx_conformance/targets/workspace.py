@@ -68,8 +68,13 @@ async def play(target: Target, router: Router, scenario: Scenario, needs: set[Ne
         for step in scenario.steps if playback.prepared else ():
             if router.call(step.request).id in target.hangs:
                 break
+            started = time.monotonic()
             playback.steps.append(await workspace.take(scenario, step, playback.steps))
-            if playback.steps[-1].answer.abandoned:
+            # A generated step waits this long only for what will never happen, and so would those after it.
+            stuck = time.monotonic() - started > confinement.MAX_WAIT / 2 and not isinstance(
+                scenario, TrustedScenario
+            )
+            if stuck or playback.steps[-1].answer.abandoned:
                 break
     finally:
         await workspace.clean_up()
