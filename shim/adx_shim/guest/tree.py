@@ -6,6 +6,7 @@ import errno
 import itertools
 import os
 import time
+from collections.abc import Iterator
 from json.encoder import encode_basestring_ascii as quote
 
 from . import globs, limits
@@ -75,28 +76,27 @@ class _Walk:
 def listing(call: Call, path: str, depth: int, **style: int) -> bytes:
     """Depth first, parents before children, siblings by name."""
     walk = _Walk(call, **style)  # type: ignore[arg-type]
-    entries: list[str] = []
+    runs = [run.encode() for run in _visit(walk, path, depth - 1, is_root=True) if run]
+    return b'{"entries":[%b],"error":null}' % b",".join(runs)
 
-    def visit(directory: str, levels: int) -> None:
-        call.check()
-        try:
-            names, statuses = _examine(directory)
-        except (OSError, ValueError) as error:
-            if directory is path or not walk.passes_over(error):
-                raise walk.failure(f"Failed to list {directory}", error, None) from None
-            return
-        prefix = _as_prefix(directory)
-        lines = walk.entries(prefix, names, statuses)
-        if not levels:
-            entries.extend(lines)
-            return
-        for name, status, line in zip(names, statuses, lines, strict=True):
-            entries.append(line)
-            if status.st_mode & _TYPE_BITS == _DIRECTORY:
-                visit(prefix + name, levels - 1)
 
-    visit(path, depth - 1)
-    return f'{{"entries":[{",".join(entries)}],"error":null}}'.encode()
+def _visit(walk: _Walk, directory: str, levels: int, is_root: bool = False) -> Iterator[str]:
+    """Yield runs of entries already joined, which take far less memory than one string each."""
+    walk.call.check()
+    try:
+        names, statuses = _examine(directory)
+    except (OSError, ValueError) as error:
+        if is_root or not walk.passes_over(error):
+            raise walk.failure(f"Failed to list {directory}", error, None) from None
+        return
+    prefix = _as_prefix(directory)
+    entries, done = walk.entries(prefix, names, statuses), 0
+    for index, status in enumerate(statuses if levels else ()):
+        if status.st_mode & _TYPE_BITS == _DIRECTORY:
+            yield ",".join(entries[done : index + 1])
+            yield from _visit(walk, prefix + names[index], levels - 1)
+            done = index + 1
+    yield ",".join(entries[done:])
 
 
 def _examine(directory: str) -> tuple[list[str], list[os.stat_result]]:
