@@ -36,6 +36,9 @@ def by_gate(faults, whole):
     if control.code:
         sys.exit(f"the gate must pass through the proxy with no fault:\n{control.text}")
     for fault in faults:
+        if operations_of(fault) - profiles.FULL:
+            yield fault, "missed", "not an operation that it sends"
+            continue
         outcome, altered = run_gate([fault], fault.only)
         if whole and not (outcome.code == 1 and fault.finding in reported(outcome.record)):
             outcome, altered = run_gate([fault], [])

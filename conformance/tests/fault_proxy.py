@@ -18,7 +18,9 @@ from aiohttp import web
 from multidict import CIMultiDict, MultiDict
 from yarl import URL
 
+from adx_conformance.calls import Router, violations
 from adx_conformance.contract.load import load
+from adx_conformance.scenario import Conversation, Request
 from live_servers import serving
 
 GONE = object()
@@ -44,11 +46,14 @@ class Edit:
 class Fault:
     """`on` names the operations that it touches; `invoke` is every action."""
 
-    def __init__(self, name, on, finding, *edits, when=None):
+    def __init__(self, name, on, finding, *edits, when=None, invalid_too=False):
         self.name, self.on, self.edits, self.when = name, on.split(), edits, when
         words = finding.split()
         pointer = words.pop() if words[-1].startswith("/") else ""
         self.finding = (words[0] if len(words) == 2 else self.on[0], words[-1], pointer)
+        # An edit that let a bad request through would give the fault away without its being seen.
+        edits_requests = any(edit.stage == "request" for edit in edits)
+        self.spares_refusals = edits_requests and not invalid_too and "accepts-invalid" not in words
 
     @property
     def only(self):
@@ -182,22 +187,20 @@ class Proxy:
         # How many messages each fault really altered. At zero, no tool could have seen it.
         self.altered = Counter()
         self._memories, self._session = defaultdict(lambda: {"token": shim.token}), None
-        self._routes = [
-            (operation.method.upper(), re.compile(re.sub(r"\{\w+\}", "[^/]+", operation.path)), operation)
-            for operation in load([]).operations.values()
-        ]
+        self._token, self._router = shim.token, Router(load([]))
 
-    def _fault_for(self, x):
-        action = x.body.get("action") if isinstance(x.body, dict) else None
-        names = {
-            name
-            for method, pattern, operation in self._routes
-            if method == x.method
-            and pattern.fullmatch(x.url.raw_path)
-            and (action in operation.actions or not operation.actions)
-            for name in (operation.id, operation.actions and "invoke")
-        }
-        return next((fault for fault in self.faults if names.intersection(fault.on)), None)
+    def _fault_for(self, x, path, is_socket):
+        socket = Conversation() if is_socket else None
+        sent = Request(
+            method=x.method, path=path, headers=dict(x.sent), body_hex=x.upload.hex(), socket=socket
+        )
+        call = self._router.call(sent)
+        names = {call.id, "invoke" if call.operation and call.operation.actions else None}
+        fault = next((fault for fault in self.faults if names.intersection(fault.on)), None)
+        if fault and fault.spares_refusals:
+            has_token = any(value.endswith(self._token) for value in x.sent.values())
+            return fault if has_token and not violations(call) else None
+        return fault
 
     def _edit(self, x, stage):
         """Apply the fault's edits of one stage, and bring the bytes into line with the JSON."""
@@ -235,7 +238,8 @@ class Proxy:
         url = URL(self.shim_url + request.raw_path, encoded=True)
         sent = _without_framing(request.headers)
         x = Exchange(request.method, url, sent, MultiDict(url.query), upload, _parsed(upload))
-        if fault := self._fault_for(x):
+        is_socket = web.WebSocketResponse().can_prepare(request).ok
+        if fault := self._fault_for(x, request.raw_path, is_socket):
             self._touched[fault] += 1
             x.fault, x.number, x.memory = fault, self._touched[fault], self._memories[fault]
             x.asked = replace(x, sent=sent.copy(), body=_parsed(upload))
@@ -243,7 +247,7 @@ class Proxy:
         if x.query != url.query:
             x.url = url.with_query(x.query)
         if x.status is None:
-            if web.WebSocketResponse().can_prepare(request):
+            if is_socket:
                 return await self._relay_socket(request, x)
             await self._forward(x)
         self._edit(x, "answer")
