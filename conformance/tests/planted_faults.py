@@ -281,7 +281,7 @@ FAULTS = [
     Fault("wrong-lower-case-code", "deleteEnvironment", "envelope /error/code",
         put("/result/error/code", "invalid"), when=lambda x: x.status == 404),
     # Invalid requests accepted.
-    Fault("unknown-argument-accepted", "file.stat", "accepts-invalid /args/*",
+    Fault("unknown-argument-accepted", "file.stat", "accepts-invalid /args/x-schemathesis-unknown-property",
         put("/body/args", lambda x: {"path": x.args["path"]})),
     Fault("wrong-type-coerced", "file.read", "accepts-invalid /args/binary", change("/args/binary", bool)),
     Fault("missing-data-accepted", "file.write", "accepts-invalid /args/data",
@@ -311,7 +311,8 @@ FAULTS = [
         put("/status", 200), put("/result", {"status": "ok"}), when=lambda x: x.status == 404),
     Fault("second-delete-succeeds", "deleteEnvironment", "status",
         put("/status", 200), put("/result", SUCCESS), when=lambda x: x.status == 404),
-    Fault("environments-unlisted", "listEnvironments", "value /items/*", change("/result/items", lambda _: [])),
+    Fault("environments-unlisted", "listEnvironments", "value /items/*",
+        change("/result/items", lambda _: [])),
     Fault("paused-listed-as-running", "listEnvironments", "value /*/status",
         put("/result/items/*/status", "running"), put("/result/*/status", "running")),
     Fault("pause-names-another", "pauseEnvironment", "value /data/environmentId",

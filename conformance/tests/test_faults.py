@@ -10,7 +10,7 @@ BY_NAME = {fault.name: fault for fault in FAULTS}
 # Faults on different operations share a run, since starting one costs more than its requests.
 RUNS = {
     "values": ["crlf-normalised", "search-reversed", "size-null-beside-permissions"],
-    "requests": ["unknown-argument-accepted", "remove-lost", "unknown-command-400"],
+    "requests": ["odd-hex-accepted", "remove-lost", "unknown-command-400"],
     "management": ["envelope-not-json", "error-has-another-id", "pty-exit-code-lost"],
     "stale": ["known-fault-fixed"],
 }
