@@ -24,6 +24,8 @@ loglevel = "warning"
 control_socket_disable = True
 asgi_lifespan = "off"
 forwarded_allow_ips = ""
+# gunicorn would pick its C parser if that is installed, which drops a connection after a large body.
+http_parser = "python"
 # Work whose caller has gone is cancelled after this many seconds.
 asgi_disconnect_grace_period = 1
 timeout = limits.STALL_SECONDS

@@ -96,6 +96,11 @@ def test_413_without_reading_the_body(py_shim, path, limit):
     assert f"{limit // 2**20} MiB" in str(json.loads(body))
 
 
+def test_the_request_line_has_room_for_a_long_path(py_shim):
+    assert py_shim.http.get("/healthz?path=" + "%41" * 4096).status_code == 200
+    assert py_shim.http.get("/healthz?path=" + "a" * limits.MAX_REQUEST_LINE_BYTES).status_code == 414
+
+
 def test_a_chunked_body_is_counted(py_shim):
     def padded(size):
         return py_shim.http.post(ENVIRONMENTS, content=iter([b"[", b" " * (size - 2), b"]"]))

@@ -214,3 +214,15 @@ def test_counts_and_waits_are_bounded(new_shim):
 def test_help_imports_nothing_heavy():
     script = "import sys, adx_shim.cli; print(*{'yr', 'falcon', 'gunicorn', 'asyncio'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script]).split() == []
+
+
+def test_a_copy_that_takes_too_long_changes_nothing(new_shim):
+    shim = new_shim(command=with_limits(DEFAULT_COPY_SECONDS=0.00001)).start()
+    sandbox = shim.create()
+    assert sandbox.operate("snapshots").json()["error"]["code"] == "deadline_exceeded"
+    assert sandbox.sh("touch file; ls") == "file\n"
+    assert decoded(shim.http.get(f"{V1}/snapshots"))["items"] == []
+    assert sandbox.snapshot(timeoutSeconds=60)
+    processes = descendants(shim.process.pid)
+    assert shim.stop(signal.SIGINT) == 0
+    assert running(processes) == []

@@ -52,7 +52,8 @@ class Unconfined:
 
     def copy(self, root: Path, into: Path, seconds: float) -> int:
         """Copy `root` into the directory `into`, under the same name. Return the bytes it takes."""
-        script = 'cp -a -- "$1" "$2" && du -sk -- "$2"'
+        # With exec, a timeout kills the copy itself and not just its shell.
+        script = 'du -sk -- "$1" && exec cp -a -- "$1" "$2"'
         usage = disk.run([*self._copier(root, into), "sh", "-c", script, "sh", root, into], seconds)
         return int(usage.split()[0]) * 1024
 
