@@ -1,28 +1,22 @@
 """The targets of a run, and one scenario tried on all of them."""
 
-import asyncio
 import contextlib
-import signal
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine, Iterable
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Iterable
 
-import uvloop
 from msgspec import Struct
 from msgspec.structs import replace
 
 from adx_conformance.allowlist import Allowlist
 from adx_conformance.calls import Router
 from adx_conformance.checks.judge import Judge, Judgement, Observation
-from adx_conformance.errors import CannotRun
 from adx_conformance.needs import needs_of, unfit_for_execd
 from adx_conformance.scenario import Expectation, Scenario
 from adx_conformance.settings import Settings
 from adx_conformance.targets import workspace
 from adx_conformance.targets.target import Target, connect
 from adx_conformance.targets.workspace import Playback
+from adx_conformance.tasks import together
 from adx_reports.record import TargetName
-
-T = TypeVar("T")
 
 
 class Trial(Struct, frozen=True, kw_only=True):
@@ -33,8 +27,28 @@ class Trial(Struct, frozen=True, kw_only=True):
     judgement: Judgement
 
     @property
+    def on_record(self) -> bool:
+        """Whether a recording stood in for a live execd that could not run the scenario."""
+        return "execd" in self.skipped and "execd" in self.playbacks
+
+    @property
+    def observations(self) -> list[Observation]:
+        """A recorded answer must never pass for a live one, so it is left out where it only stood in."""
+        if not self.on_record:
+            return self.judgement.observations
+        return [
+            replace(
+                found,
+                exchanges={"py": found.exchanges["py"]},
+                authority="execd's recording" if found.authority == "execd" else found.authority,
+            )
+            for found in self.judgement.observations
+            if found.target == "py"
+        ]
+
+    @property
     def new(self) -> list[Observation]:
-        return [found for found in self.judgement.observations if not found.matches]
+        return [found for found in self.observations if not found.matches]
 
 
 class Bench:
@@ -43,14 +57,12 @@ class Bench:
         self.allowlist = allowlist
         self.targets = {target.name: target for target in targets}
 
-    async def attempt(self, scenario: Scenario, *, live_execd: bool = True) -> Trial:
+    async def attempt(self, scenario: Scenario) -> Trial:
         calls = [self.router.call(step.request) for step in scenario.steps]
         needs = needs_of(scenario, calls)
         playing, skipped = {}, {}
         for name, target in self.targets.items():
-            if name == "execd" and not live_execd:
-                continue
-            unfit = unfit_for_execd(scenario, calls) if name == "execd" else None
+            unfit = unfit_for_execd(scenario, calls, bare=target.bare) if name == "execd" else None
             if reason := target.obstacle(needs, (call.id for call in calls)) or unfit:
                 skipped[name] = reason
             else:
@@ -61,7 +73,7 @@ class Bench:
                 )
                 playing[name] = workspace.play(target, self.router, script, needs)
         playbacks = dict(zip(playing, await together(playing.values()), strict=True))
-        if scenario.recorded and not (live_execd and "execd" in self.targets):
+        if scenario.recorded and "execd" not in playbacks:
             playbacks["execd"] = workspace.recorded(scenario, self.router)
         judgement = Judge(scenario, self.allowlist).judge(playbacks)
         return Trial(scenario=scenario, playbacks=playbacks, skipped=skipped, judgement=judgement)
@@ -91,56 +103,3 @@ async def open_bench(
         for target in targets:
             await stack.enter_async_context(workspace.occupied(target, router))
         yield Bench(router, allowlist, targets[::-1])
-
-
-async def together(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Run all at once. The first failure stops the others, lets them clean up, and is raised as it is."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(coroutine) for coroutine in coroutines]
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
-    return [task.result() for task in tasks]
-
-
-async def for_each(
-    items: Iterable[T] | AsyncIterable[T], work: Callable[[T], Awaitable[None]], width: int
-) -> None:
-    queue: asyncio.Queue[list[T]] = asyncio.Queue(1)
-
-    async def feed() -> None:
-        if isinstance(items, Iterable):
-            for item in items:
-                await queue.put([item])
-        else:
-            async for item in items:
-                await queue.put([item])
-        for _ in range(width):
-            await queue.put([])
-
-    async def worker() -> None:
-        while taken := await queue.get():
-            await work(taken[0])
-
-    await together([feed(), *(worker() for _ in range(width))])
-
-
-def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C and SIGTERM cancel the work, which cleans up on its way out."""
-
-    async def guarded() -> T:
-        task, loop = asyncio.ensure_future(coroutine), asyncio.get_running_loop()
-
-        def interrupt() -> None:
-            # Only once: a second signal must not cut the cleaning short.
-            if not task.cancelling():
-                task.cancel()
-
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, interrupt)
-        try:
-            return await task
-        except asyncio.CancelledError:
-            raise CannotRun("interrupted") from None
-
-    return uvloop.run(guarded())

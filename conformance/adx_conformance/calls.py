@@ -38,26 +38,6 @@ def full_path(path: str) -> str:
     return path if path.startswith(("/api/", "/direct/", "/global-", "/v1/")) else f"/direct/{OWN}{path}"
 
 
-def is_chunked(request: Request) -> bool:
-    return request.header("Transfer-Encoding") == "chunked"
-
-
-def raw_body(request: Request) -> bytes | None:
-    """The body without any chunk framing."""
-    if request.json is not UNSET:
-        return msgspec.json.encode(request.json)
-    if request.body_hex is None:
-        return None
-    rest, chunks = bytes.fromhex(request.body_hex), []
-    if not is_chunked(request):
-        return rest
-    while size := int(rest.partition(b"\r\n")[0], 16):
-        rest = rest.partition(b"\r\n")[2]
-        chunks.append(rest[:size])
-        rest = rest[size + 2 :]
-    return b"".join(chunks)
-
-
 def parse_json(data: bytes | None) -> Any:
     try:
         return msgspec.json.decode(data or b"")
@@ -82,7 +62,7 @@ class Router:
         operation, path_ids = self._route(request.method, path)
         args: dict[str, Any] = dict(parse_qsl(query, keep_blank_values=True))
         takes_json = operation and operation.request is not None
-        body = request.json if request.json is not UNSET or not takes_json else parse_json(raw_body(request))
+        body = request.json if request.json is not UNSET or not takes_json else parse_json(request.body())
         name = operation.id if operation else UNKNOWN_ROUTE
         if operation and operation.actions:
             action, given = (body.get(key) if isinstance(body, dict) else None for key in ("action", "args"))
@@ -113,7 +93,7 @@ def violations(call: Call) -> list[Difference]:
         return found
     body = call.body
     if body is UNSET:
-        if operation.body.required or raw_body(request):
+        if operation.body.required or request.body():
             found.append(Difference("accepts-invalid", "", request.body_hex or ABSENT, wanted="JSON"))
     elif call.id == UNKNOWN_ACTION:
         action = body.get("action", ABSENT) if isinstance(body, dict) else ABSENT

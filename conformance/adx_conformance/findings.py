@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import UNSET, Struct
 
 from adx_conformance import pointers
-from adx_conformance.calls import full_path, raw_body
+from adx_conformance.calls import full_path
 from adx_conformance.checks.judge import Observation
 from adx_conformance.contract.model import JSON
 from adx_conformance.scenario import OWN, Answer, Request, Scenario
@@ -58,7 +58,7 @@ class Group(Struct, kw_only=True):
 
 
 def _rank(found: Observation, scenario: Scenario) -> tuple[bool, bool, int, int, str]:
-    size = len(raw_body(found.exchanges[found.target].call.request) or b"") + len(scenario.setup)
+    size = len(found.exchanges[found.target].call.request.body() or b"") + len(scenario.setup)
     # The scenario of a known divergence has its name, which says what a missing entry was.
     is_named = not found.matches and scenario.id.startswith("divergence/")
     return not is_named, len(found.exchanges) < 2, found.step or 0, size, scenario.id
@@ -88,7 +88,7 @@ def as_finding(cause: Cause, group: Group, *, url: str | None, bare: bool) -> re
             method=request.method,
             path=path.replace(OWN, "{environmentId}"),
             headers={name: value for name, value in request.headers.items() if value is not None},
-            body=_cut((raw_body(request) or b"").decode(errors="replace"), SHOWN_BODY),
+            body=_cut((request.body() or b"").decode(errors="replace"), SHOWN_BODY),
         ),
         answers={name: _answer(exchange.answer) for name, exchange in found.exchanges.items()},
         curl=curl(request, path, url),
@@ -105,7 +105,7 @@ def curl(request: Request, path: str, url: str | None) -> str:
             else shlex.quote(part) * bool(part)
         )
     words = ["curl", "-i", "-X", shlex.quote(request.method), address, "-H", '"X-Auth: $ADX_TOKEN"']
-    body = raw_body(request)
+    body = request.body()
     headers = ({"Content-Type": JSON} if body is not None else {}) | request.headers
     for name, value in headers.items():
         # curl drops `Name:`, and sends `Name;` with an empty value.

@@ -9,18 +9,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from adx_conformance import saved
-from adx_conformance.bench import Bench, Trial, for_each, open_bench
+from adx_conformance.bench import Bench, Trial, open_bench
 from adx_conformance.contract import drift, lock
 from adx_conformance.errors import CannotRun
 from adx_conformance.findings import as_finding, causes
 from adx_conformance.generation.stream import generated
-from adx_conformance.ledger import Ledger, shows
+from adx_conformance.ledger import Ledger
 from adx_conformance.needs import is_timed
 from adx_conformance.plan import Plan
 from adx_conformance.progress import Progress
 from adx_conformance.scenario import Scenario
 from adx_conformance.shrinking import shrink
 from adx_conformance.targets.target import Target
+from adx_conformance.tasks import for_each
 from adx_reports import record
 
 # Scenarios at once: enough to fill the time that some spend asleep.
@@ -83,7 +84,7 @@ class Gate:
             if self._is_doubtful(trial):
                 self._doubtful.append(trial)
             else:
-                await self._enter(bench, trial)
+                self._ledger.add(trial)
             done += 1
             self._progress(phase, done, total)
 
@@ -94,33 +95,17 @@ class Gate:
 
     def _is_doubtful(self, trial: Trial) -> bool:
         """What counts on a sleep can differ on a busy machine, so it gets another try on a calm one."""
-        differs = any(
-            found.difference.check in {"status", "value"} and cause not in self._ledger.groups
-            for found in trial.new
-            for cause in causes(found)
-        )
-        return differs and self._is_timed(trial.scenario)
+        unseen = [cause for found in trial.new for cause in causes(found) if cause not in self._ledger.groups]
+        may_be_timing = all(cause.check in {"status", "value"} for cause in unseen)
+        return bool(unseen) and may_be_timing and self._is_timed(trial.scenario)
 
     async def _confirm(self, bench: Bench) -> None:
         async def again(trial: Trial) -> None:
             for _ in range(CALM_TRIES):
                 trial = await bench.attempt(trial.scenario) if self._is_doubtful(trial) else trial
-            await self._enter(bench, trial)
+            self._ledger.add(trial)
 
         await for_each(self._doubtful, again, CALM_WIDTH)
-
-    async def _enter(self, bench: Bench, trial: Trial) -> None:
-        self._ledger.add(trial)
-        for entry in self._plan.allowlist.entries:
-            if self._plan.proofs.get(entry.name) != trial.scenario:
-                continue
-            if "execd" in trial.skipped and trial.scenario.recorded and not shows(entry, trial):
-                on_record = await bench.attempt(trial.scenario, live_execd=False)
-                self._ledger.prove(
-                    entry, on_record, f"checked against the recordings: it {trial.skipped['execd']}"
-                )
-            else:
-                self._ledger.prove(entry, trial)
 
     async def _shrink(self, bench: Bench) -> None:
         deadline = time.monotonic() + SHRINK_SECONDS

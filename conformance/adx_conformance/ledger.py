@@ -26,7 +26,6 @@ class Ledger:
         self._plan = plan
         self.groups: dict[Cause, Group] = {}
         self.skipped: list[record.Skipped] = []
-        self.exchanges = 0
         self._coverage: dict[str, dict[TargetName, record.Coverage]] = defaultdict(dict)
         self._latencies: dict[tuple[str, TargetName], array[float]] = defaultdict(lambda: array("f"))
         self._proved: dict[str, tuple[bool | None, str]] = {}
@@ -36,7 +35,7 @@ class Ledger:
         return {cause: self.groups[cause] for cause in sorted(self.groups) if not cause.entry}
 
     def add(self, trial: Trial) -> None:
-        for found in trial.judgement.observations:
+        for found in trial.observations:
             for cause in causes(found):
                 if cause in self.groups:
                     self.groups[cause].consider(found, trial.scenario)
@@ -45,19 +44,26 @@ class Ledger:
         for name, reason in trial.skipped.items():
             self.skipped.append(record.Skipped(scenario=trial.scenario.id, target=name, reason=reason))
         for name, playback in trial.playbacks.items():
+            if name in trial.skipped:
+                continue
             for index, exchange in enumerate(playback.steps):
                 coverage = self._coverage[exchange.call.id].setdefault(name, record.Coverage())
                 coverage.invalid += bool(exchange.violations)
                 coverage.valid += not exchange.violations
                 coverage.succeeded += exchange.answer.succeeded and not exchange.violations
-                coverage.compared += index in trial.judgement.compared
+                coverage.compared += index in trial.judgement.compared and not trial.on_record
                 if exchange.milliseconds is not None:
-                    self.exchanges += 1
                     self._latencies[exchange.call.id, name].append(exchange.milliseconds)
+        for entry in self._plan.allowlist.entries:
+            if self._plan.proofs.get(entry.name) == trial.scenario:
+                self._prove(entry, trial)
 
-    def prove(self, entry: Entry, trial: Trial, note: str = "") -> None:
+    def _prove(self, entry: Entry, trial: Trial) -> None:
         playback = trial.playbacks.get(entry.target)
-        if shows(entry, trial):
+        if any(
+            match.entry == entry.name for found in trial.judgement.observations for match in found.matches
+        ):
+            note = f"checked against the recordings: it {trial.skipped['execd']}" if trial.on_record else ""
             self._proved[entry.name] = True, note
         elif playback is None:
             self._proved[entry.name] = None, trial.skipped.get(entry.target, "its proof needs a live execd")
@@ -117,7 +123,3 @@ class Ledger:
                 yield record.Operation(
                     id=name, state="exercised", note=note, coverage=covered, in_contract=False
                 )
-
-
-def shows(entry: Entry, trial: Trial) -> bool:
-    return any(match.entry == entry.name for found in trial.judgement.observations for match in found.matches)

@@ -51,6 +51,8 @@ def _derived(scenario: Scenario, calls: Sequence[Call]) -> Iterator[Need]:
     answered = msgspec.json.encode([step.response for step in scenario.steps]).decode()
     if scenario.server_env:
         yield "server-limit"
+    if any(step.response and step.response.status == 401 for step in scenario.steps):
+        yield "token"
     if re.search(
         rf"\$\{{?({'|'.join(RECORDED_VARIABLES)}|EXECD_\w+)\b|\b(env|printenv|export)\b(?!\")|~",
         _commands(calls),
@@ -91,7 +93,7 @@ def _runs_in_cwd(call: Call, uses_root: bool) -> bool:
     return bool(touches_relative_path) or (uses_root and ROOT not in command)
 
 
-def unfit_for_execd(scenario: Scenario, calls: Sequence[Call]) -> str | None:
+def unfit_for_execd(scenario: Scenario, calls: Sequence[Call], *, bare: bool) -> str | None:
     """Why a scenario is never sent to a live execd, which must serve the whole run."""
     # A 500 is a caught panic, and one of them leaves it broken until it is restarted.
     panics = any(step.response and step.response.status == 500 for step in scenario.steps)
@@ -99,6 +101,9 @@ def unfit_for_execd(scenario: Scenario, calls: Sequence[Call]) -> str | None:
     starts = [call for call in calls if call.id == "process.start"]
     if panics or any("'ADX_" in str(call.args.get("envs")) for call in starts):
         return "could break a live execd"
+    dropped = any(step.response and step.response.closed for step in scenario.steps)
+    if not bare and (dropped or any(call.request.chunked for call in calls)):
+        return "is about bare execd's connections, which a gateway hides"
     if any(step.request.method == "HEAD" for step in scenario.steps):
         return "gets a body in answer to HEAD, which no HTTP client can read"
     return None
@@ -107,4 +112,6 @@ def unfit_for_execd(scenario: Scenario, calls: Sequence[Call]) -> str | None:
 def is_timed(scenario: Scenario, calls: Sequence[Call]) -> bool:
     """Whether the right answers depend on the machine keeping up."""
     racy = any(call.id.startswith("shell.") or call.args.get("timeout_ms") == 1 for call in calls)
-    return isinstance(scenario, TrustedScenario) and (racy or "sleep" in _commands(calls))
+    return isinstance(scenario, TrustedScenario) and (
+        racy or bool(re.search(r"sleep|[^&>]&(?!&)", _commands(calls) + scenario.setup))
+    )

@@ -31,6 +31,11 @@ def resolve(document: Any, pointer: str) -> Any:
 def assign(document: Any, pointer: str, value: Any) -> Any:
     """Return a copy of an object with one place set."""
     key, *rest = split(pointer)
+    if isinstance(document, list):
+        return [
+            assign(item, join(rest), value) if str(index) == key else item
+            for index, item in enumerate(document)
+        ]
     return {**document, key: assign(document[key], join(rest), value) if rest else value}
 
 

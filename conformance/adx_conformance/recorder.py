@@ -10,11 +10,12 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from adx_conformance import library, pointers, profiles
-from adx_conformance.bench import Bench, for_each, open_bench
+from adx_conformance.bench import Bench, open_bench
 from adx_conformance.errors import CannotRun
 from adx_conformance.generation.stream import generated
 from adx_conformance.plan import Plan
 from adx_conformance.scenario import Answer, Scenario
+from adx_conformance.tasks import for_each
 
 REPEATS = 3
 # Few at once, since what is recorded must not depend on the machine keeping up.
@@ -61,7 +62,7 @@ class Recorder:
         takes: list[list[Answer]] = []
         for _ in range(REPEATS):
             trial = await bench.attempt(scenario)
-            answers = [made.answer for made in trial.playbacks["execd"].steps] if trial.playbacks else []
+            answers = [made.answer for made in trial.playbacks["execd"].steps] if not trial.skipped else []
             if len(answers) < len(scenario.steps) or any(answer.abandoned for answer in answers):
                 self.not_recorded[scenario.id] = trial.skipped.get("execd", "did not run to its end")
                 return

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -17,14 +17,12 @@ from adx_reports import record
 
 
 class Origin(Record, frozen=True, kw_only=True):
-    """The options that the finding depends on. A file never names a program to start."""
+    """The options that the finding depends on. A file never names a program or a script to run."""
 
     contract: tuple[str, ...] = ()
     shim: str | None = None
     dialect: Literal["py", "execd"] = "py"
     execd: str | None = None
-    recordings: str | None = None
-    allowlist: tuple[str, ...] = ()
 
 
 class SavedFinding(Record, frozen=True, kw_only=True):
@@ -46,8 +44,6 @@ def write(out: Path, cause: Cause, scenario: Scenario, settings: Settings) -> Pa
         shim=settings.shim,
         dialect="execd" if settings.dialect == "execd" else "py",
         execd=settings.execd if "://" in (settings.execd or "") else None,
-        recordings=str(settings.recordings) if settings.recordings else None,
-        allowlist=tuple(map(str, settings.allowlist)),
     )
     shown = scenario.id if isinstance(scenario, TrustedScenario) else scenario
     path = out / "findings" / f"{cause.id}.json"
@@ -57,7 +53,7 @@ def write(out: Path, cause: Cause, scenario: Scenario, settings: Settings) -> Pa
     return path
 
 
-async def replay(path: Path, given: dict[str, object]) -> record.Finding | None:
+async def replay(path: Path, given: dict[str, Any]) -> record.Finding | None:
     """The finding, if it still shows. `given` holds the options that the user set, which beat the file's."""
     saved = documents.decode(path, SavedFinding)
     origin = saved.origin
@@ -66,22 +62,22 @@ async def replay(path: Path, given: dict[str, object]) -> record.Finding | None:
     settings = Settings(
         contract=origin.contract, shim=origin.shim, dialect=origin.dialect, execd=origin.execd
     )
-    files = {
-        "recordings": origin.recordings and Path(origin.recordings),
-        "allowlist": tuple(map(Path, origin.allowlist)),
-    }
-    plan = make_plan(dataclasses.replace(settings, **(files | given)))  # type: ignore[arg-type]
+    plan = make_plan(dataclasses.replace(settings, **given))
     scenario = plan.scenarios.get(saved.scenario) if isinstance(saved.scenario, str) else saved.scenario
     if scenario is None:
-        raise CannotRun(f"{path}: no recording, rule or proof has the id {saved.scenario!r}")
+        raise CannotRun(
+            f"{path}: no scenario has the id {saved.scenario!r}; give the run's --recordings or --allowlist"
+        )
     async with open_bench(plan.settings, plan.router, plan.allowlist) as bench:
         trial = await bench.attempt(scenario)
     name = saved.cause.target
-    for found in trial.new:
+    # Whether it shows, and not whether this allowlist accepts it.
+    for found in (msgspec.structs.replace(found, matches=[]) for found in trial.observations):
         if saved.cause in causes(found):
             bare = name == "execd" and (name not in bench.targets or bench.targets[name].bare)
             return as_finding(saved.cause, Group(example=found, scenario=scenario), url=None, bare=bare)
-    if name not in trial.playbacks or not trial.playbacks[name].prepared:
+    playback = None if name in trial.skipped else trial.playbacks.get(name)
+    if not (playback and playback.prepared):
         reason = (
             trial.skipped.get(name)
             or "could not be set up there; give --shim or --execd if the finding needs it"

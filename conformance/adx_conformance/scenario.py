@@ -4,9 +4,14 @@ A scenario says `/tmp/ws` for its scratch root, plain ids, and `@name` for an en
 one of its steps made. Paths of the data plane are spelled as bare execd has them, without `/direct/{id}`.
 """
 
-from typing import Any, Literal
+import re
+from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Struct, field
+import jsonschema_rs
+import msgspec
+from msgspec import UNSET, Meta, Struct, field
+
+from adx_conformance import pointers
 
 ROOT = "/tmp/ws"
 # A real root is this many characters longer, on every server.
@@ -21,6 +26,9 @@ Need = Literal[
 ]
 
 
+Hex = Annotated[str, Meta(pattern=r"^(?:[0-9a-fA-F]{2})*+\Z")]
+
+
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     pass
 
@@ -32,15 +40,49 @@ class Conversation(Record, frozen=True, kw_only=True):
     send: list[str | dict[str, Any]] = []
     until: str | None = None
 
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.until or "")
+        except re.error as error:
+            raise ValueError(f"`until` is not a regular expression: {error}") from None
+
 
 class Request(Record, frozen=True, kw_only=True):
-    method: str = "POST"
-    path: str = "/invoke"
+    method: Annotated[str, Meta(pattern="^[A-Z]+$")] = "POST"
+    path: Annotated[str, Meta(pattern=r"^/[!-~]*\Z")] = "/invoke"
     # None leaves out a header that is sent by default.
     headers: dict[str, str | None] = {}
     json: Any = UNSET
-    body_hex: str | None = None
+    body_hex: Hex | None = None
     socket: Conversation | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in self.headers.items():
+            if not re.fullmatch(r"[\w-]+", name, re.ASCII) or re.search(
+                r"[\x00-\x08\n-\x1f\x7f]", value or ""
+            ):
+                raise ValueError(f"the header {name!r}: {value!r} cannot be sent")
+        if self.chunked:
+            self.body()
+
+    def body(self) -> bytes | None:
+        """The body without any chunk framing."""
+        if self.json is not UNSET:
+            return msgspec.json.encode(self.json)
+        if self.body_hex is None:
+            return None
+        rest, chunks = bytes.fromhex(self.body_hex), []
+        if not self.chunked:
+            return rest
+        while size := int(rest.partition(b"\r\n")[0], 16):
+            rest = rest.partition(b"\r\n")[2]
+            chunks.append(rest[:size])
+            rest = rest[size + 2 :]
+        return b"".join(chunks)
+
+    @property
+    def chunked(self) -> bool:
+        return self.header("Transfer-Encoding") == "chunked"
 
     def header(self, name: str) -> str | None:
         return next((value for key, value in self.headers.items() if key.lower() == name.lower()), None)
@@ -50,7 +92,7 @@ class Answer(Record, frozen=True, kw_only=True):
     status: int | None
     headers: dict[str, str] = {}
     json: Any = UNSET
-    body_hex: str | None = None
+    body_hex: Hex | None = None
     # The connection ended without an answer.
     closed: bool = False
     # Why the harness stopped waiting.
@@ -71,7 +113,7 @@ class Expectation(Record, frozen=True, kw_only=True):
     headers: dict[str, Any] = {}
     json: Any = UNSET
     result: Any = UNSET
-    body_hex: str | None = None
+    body_hex: Hex | None = None
     # What a server that wrongly succeeds must at least get right.
     otherwise: Any = UNSET
 
@@ -86,6 +128,23 @@ class Step(Record, frozen=True, kw_only=True):
     makes: str | None = field(default=None, name="as")
     # Ask again for as long as the answer is `running`.
     settle: bool = False
+
+    def __post_init__(self) -> None:
+        for place in self.bind:
+            parent = pointers.resolve({"json": self.request.json}, place.rpartition("/")[0])
+            if not (place.startswith("/json/") and isinstance(parent, dict)):
+                raise ValueError(f"`bind` names {place}, which is not in an object of the request's JSON")
+        if self.expect:
+            _check_schemas([self.expect.headers, self.expect.json, self.expect.result, self.expect.otherwise])
+
+
+def _check_schemas(value: Any) -> None:
+    if isinstance(value, dict) and "$matches" in value:
+        if not jsonschema_rs.meta.is_valid(value["$matches"]):
+            raise ValueError(f"{value['$matches']} is not a JSON Schema")
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_schemas(item)
 
 
 class Scenario(Record, frozen=True, kw_only=True):

@@ -28,12 +28,12 @@ class Settings:
     seed: int = 0
     budget: float = 0
 
-    def flags(self, *, without: frozenset[str] = frozenset()) -> str:
+    def flags(self) -> str:
         """The options that give these settings again, with no token."""
         words: list[str] = []
         for option in fields(self):
             value = getattr(self, option.name)
-            if option.name in SECRETS | without or (value == option.default and option.name != "seed"):
+            if option.name in SECRETS or (value == option.default and option.name != "seed"):
                 continue
             for item in value if isinstance(value, tuple) else [value]:
                 words += [f"--{option.name.replace('_', '-')}", *([] if item is True else [str(item)])]

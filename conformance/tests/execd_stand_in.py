@@ -68,6 +68,8 @@ class StandIn:
             return 200, {"status": "ok"}
         if action == "file.search" and any(type(value) is float for value in args.values()):
             return 400, {"entries": [], "error": "must be an integer", "error_code": "INVALID_ARGUMENT"}
+        if action == "process.start" and not isinstance(args.get("command_id", ""), str):
+            return 400, {"error": "invalid command_id", "error_code": "INVALID_ARGUMENT"}
         if action != "file.search":
             args = lenient(action, args)
         timeout = args.get("timeout", 0) if action != "file.search" else 0

@@ -239,6 +239,59 @@ def test_a_broken_allowlist_is_refused_with_the_cause(tmp_path, change, complain
         allowlist.load([path])
 
 
+@pytest.mark.parametrize(
+    ("step", "complaint"),
+    [
+        ({"request": {"body_hex": "7"}}, "body_hex"),
+        ({"response": {"status": 200, "body_hex": "zz"}}, "body_hex"),
+        ({"request": {"body_hex": "7b", "headers": {"Transfer-Encoding": "chunked"}}}, "base 16"),
+        ({"request": {"headers": {"A": "b\r\nC: d"}}}, "cannot be sent"),
+        ({"request": {"path": "/a b"}}, "path"),
+        ({"bind": {"/json/no/pid": "/0/json/pid"}}, "/json/no/pid"),
+        ({"expect": {"json": {"a": {"$matches": {"type": "nothing"}}}}}, "not a JSON Schema"),
+    ],
+)
+def test_a_scenario_that_cannot_be_played_is_refused_with_its_line(tmp_path, step, complaint):
+    path = tmp_path / "bad.jsonl"
+    path.write_bytes(
+        msgspec.json.encode({"id": "a", "steps": [{"request": {}, "response": {"status": 200}} | step]})
+    )
+    with pytest.raises(CannotRun, match=f"bad.jsonl:1: .*{complaint}"):
+        library.recordings(path)
+
+
+@given(documents)
+def test_no_answer_crashes_the_judge(router, odd):
+    fields = [
+        "size",
+        "stderr",
+        "stdout_total_bytes",
+        "pid",
+        "entries",
+        "processes",
+        "command_id",
+        "error",
+        "exit_code",
+    ]
+    answer = Answer(status=200, headers=JSON, json=dict.fromkeys(fields, odd) | {"status": "ok"})
+    steps = [invoke(name, path=ROOT) for name in ("file.list", "file.search")] + [
+        invoke("process.exec"),
+        invoke("process.list"),
+    ]
+    for step in steps:
+        scenario = TrustedScenario(id="odd", steps=[Step(request=step.request, response=answer)])
+        playbacks = dict.fromkeys(["py", "execd"], recorded(scenario, router))
+        assert Judge(scenario, allowlist.Allowlist([])).judge(playbacks).observations
+
+
+@pytest.mark.parametrize("spelt", ["/tmp/ws/a%20b", "%2Ftmp%2Fws%2Fa+b", "/tmp/%77s/a%20b"])
+def test_the_root_is_respelled_however_it_is_escaped(spelt):
+    spelling = Spelling("/tmp/real/ws", "run-", token=None, bare=True)
+    assert (
+        spelling.real_request(Request(path=f"/upload?path={spelt}")).path == "/upload?path=/tmp/real/ws/a%20b"
+    )
+
+
 def test_recordings_load_as_people_save_them(tmp_path):
     lines = library.BUILT_IN_RECORDINGS.read_text().split("\n")[:4]
     path = tmp_path / "some.jsonl"

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from adx_conformance import profiles
 from adx_conformance.allowlist import Allowlist, Context, Match
-from adx_conformance.calls import UNKNOWN_ACTION, Call, is_chunked
+from adx_conformance.calls import UNKNOWN_ACTION, Call
 from adx_conformance.checks import reference
 from adx_conformance.checks.answers import against_contract
 from adx_conformance.checks.difference import WHOLE_ANSWER, Difference
@@ -126,7 +126,7 @@ class Judge:
         exchange, other = exchanges[name], answers.get(OTHER[name])
         found = list(against_contract(exchange))
         first = self._request_ids[name].earlier(exchange)
-        if first and name not in self._astray and (misused := against_first(exchange, first)):
+        if first and (misused := against_first(exchange, first)):
             # Another request's answer need not have this one's shape.
             found = misused if misused[0].got == REPLAYED else found + misused
         self._observe(name, index, exchanges, found, "the contract", other)
@@ -235,7 +235,7 @@ def _context(exchange: Exchange, right: Answer | None) -> Context:
     whole_floats = [
         name for name, value in call.args.items() if isinstance(value, float) and value.is_integer()
     ]
-    request = {"args": call.args, "chunked": is_chunked(call.request), "whole_floats": whole_floats}
+    request = {"args": call.args, "chunked": call.request.chunked, "whole_floats": whole_floats}
     request |= {"json": call.body} if call.body is not UNSET else {}
     return {
         "request": request,

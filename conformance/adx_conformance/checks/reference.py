@@ -124,7 +124,7 @@ def from_other(call: Call, other: Answer, volatile: Sequence[str], command_ids: 
                 name: loosen(item, name, value, at + pointers.join([name])) for name, item in value.items()
             }
         if isinstance(value, list):
-            return [loosen(item, key, value, f"{at}/{index}") for index, item in enumerate(value)]
+            return [loosen(item, key, parent, f"{at}/{index}") for index, item in enumerate(value)]
         if value and (key in WORDING or (key == "stderr" and _never_ended(call, parent))):
             return replace(SOME_TEXT, example=value)
         if key == "pid" and type(value) is int and value > 0:

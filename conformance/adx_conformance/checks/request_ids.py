@@ -1,6 +1,5 @@
 """A request id stands for one operation: the same request replays its answer, and another is refused."""
 
-from adx_conformance import pointers
 from adx_conformance.calls import Call
 from adx_conformance.checks.difference import Difference
 from adx_conformance.targets.workspace import Exchange
@@ -41,8 +40,7 @@ def against_first(exchange: Exchange, first: Exchange) -> list[Difference]:
         return []
     call, answer = exchange.call, exchange.answer
     replayed = (answer.status, answer.json) == (first.answer.status, first.answer.json)
-    action, first_action = (pointers.resolve(made.body, "/action") for made in (call, first.call))
-    if (action, call.args) == (first_action, first.call.args):
+    if (call.id, call.args) == (first.call.id, first.call.args):
         return [] if replayed else [Difference("request-id", "", answer.json, first.answer.json, REPLAYED)]
     got = REPLAYED if replayed else answer.status
     return (

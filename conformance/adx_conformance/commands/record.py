@@ -23,9 +23,9 @@ def record(out: Path, **options: Any) -> None:
     """Record a live execd's answers to the recorded scenarios and to generated ones."""
     if not options["execd"]:
         raise click.UsageError("Missing option '--execd'.")
-    from adx_conformance.bench import run_to_end
     from adx_conformance.plan import make_plan
     from adx_conformance.recorder import Recorder
+    from adx_conformance.tasks import run_to_end
     from adx_reports.text import plain
 
     recorder = Recorder(make_plan(Settings(**options)))

@@ -19,7 +19,7 @@ def replay(context: click.Context, /, finding: Path, **options: Any) -> None:
     FINDING is a file under findings/ in a run's --out. Options that are not given come from that run.
     """
     from adx_conformance import saved
-    from adx_conformance.bench import run_to_end
+    from adx_conformance.tasks import run_to_end
     from adx_reports.text import plain
 
     given = {

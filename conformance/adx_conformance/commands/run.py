@@ -22,10 +22,10 @@ def run(out: Path, **options: Any) -> None:
     """Fuzz the shim and execd against the contract, and compare them."""
     from rich.console import Console
 
-    from adx_conformance.bench import run_to_end
     from adx_conformance.gate import Gate
     from adx_conformance.plan import make_plan
     from adx_conformance.progress import progress_on
+    from adx_conformance.tasks import run_to_end
     from adx_reports import files, terminal
     from adx_reports.record import EXIT_CODES
     from adx_reports.text import plain

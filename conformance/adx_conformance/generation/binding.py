@@ -55,9 +55,6 @@ class Binder:
         self._bind: dict[str, str] = {}
         is_archive = case.query.get("type") == "tar"
         self._path_kind = PATH_KINDS.get(self.operation.id, "directory" if is_archive else "file")
-        if "uploadId" in case.query and case.query.get("offset") not in (None, 0, "0"):
-            # Whether a part that is refused leaves new directories behind is each server's own affair.
-            self._path_kind = "file"
         path = re.sub(r"{(\w+)}", lambda name: self._given.get(name[1], "@absent"), self.operation.path)
         path = path.removeprefix(f"/direct/{OWN}")
         if query := self._texts(case.query):
@@ -141,7 +138,7 @@ class Binder:
         if is_unknown or (isinstance(number, float) and not math.isfinite(number)):
             return None
         as_given = type(number) if number == int(number) else float
-        if key == "totalSize" and self._given.get(key) and number >= 0:
+        if role is Role.OFFSET and self._given.get(key) and number >= 0:
             return int(self._given[key])
         if role is Role.OFFSET and number > 0:
             return as_given(self._random.choice([1, 3, 11, 12, 300, tree.LARGE]) + number % 1)

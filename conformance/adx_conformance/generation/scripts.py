@@ -32,6 +32,10 @@ def _manage(method: str, path: str, request_id: str = "", makes: str | None = No
     return Step(request=replace(request, json=body) if method == "POST" and makes else request, makes=makes)
 
 
+def _resumes(case: Case) -> bool:
+    return "uploadId" in case.query and case.query.get("type") != "tar"
+
+
 def _within(environment: str, step: Step) -> Step:
     return replace(step, request=replace(step.request, path=f"/direct/{environment}{step.request.path}"))
 
@@ -56,7 +60,7 @@ class Script:
             arrange = self._on_command
         elif name.startswith("shell."):
             arrange = self._on_shell
-        elif name in {"commitUpload", "getUploadStatus"}:
+        elif name in {"commitUpload", "getUploadStatus"} or (valid and _resumes(case)):
             arrange = self._on_upload
         elif name in profiles.MANAGEMENT:
             arrange = self._on_lifecycle
@@ -129,9 +133,12 @@ class Script:
         path, size = f"{ROOT}/resumed-{next(self._numbers)}", self._random.randrange(1, 20)
         if valid:
             self._put(_upload(f"path={path}&uploadId=part", self._random.randbytes(size)))
-        upload_id = "part" if self._random.random() < 0.85 else "unknown"
+        adds = binder.operation.id == "uploadFile"
+        upload_id = "part" if adds or self._random.random() < 0.85 else "unknown"
         total = str(size) if self._random.random() < 0.7 else ""
-        self._put(binder.step(case, path=path, uploadId=upload_id, totalSize=total))
+        self._put(binder.step(case, path=path, uploadId=upload_id, totalSize=total, offset=total))
+        if adds:
+            self._put(Step(request=Request(path=f"/upload/commit?path={path}&uploadId=part")))
         if valid:
             self._put(invoke("file.read", path=path, binary=True))
 

@@ -113,8 +113,7 @@ class Commands:
             return success(status="KILLED", killed=True)
         if call.id == "process.stdin":
             if command.outcome:
-                # execd takes a second `eof` even from a command that has ended.
-                return None if args.get("eof") else failure(error_code="COMMAND_NOT_RUNNING")
+                return failure(error_code="COMMAND_NOT_RUNNING")
             command.heard += args.get("data", "")
             command.outcome = Outcome(stdout=command.heard) if args.get("eof") else None
             return success(error=None)

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from adx_conformance.calls import Call, raw_body
+from adx_conformance.calls import Call
 from adx_conformance.generation import vocabulary
 from adx_conformance.generation.tree import Node
 from adx_conformance.model.filesystem import Filesystem, Refused
@@ -128,7 +128,7 @@ class Files:
         return self._stat({"path": args["new_path"]}) if self.system.find(args["new_path"]) else None
 
     def _upload(self, call: Call) -> Expectation:
-        path, data = call.args["path"], raw_body(call.request) or b""
+        path, data = call.args["path"], call.request.body() or b""
         if "uploadId" in call.args:
             part = self._parts.get(key := self._part(call), b"")
             if int(call.args.get("offset", 0)) != len(part):

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import UNSET, Struct
 from yarl import URL
 
-from adx_conformance.calls import is_chunked, parse_json, raw_body
+from adx_conformance.calls import parse_json
 from adx_conformance.contract.model import JSON
 from adx_conformance.errors import CannotRun
 from adx_conformance.scenario import Conversation, Request
@@ -81,10 +81,12 @@ class Client:
         except aiohttp.WSServerHandshakeError as error:
             return self._reply(error.status, error.headers or {}, b"")
         except (aiohttp.ClientError, OSError) as error:
-            return Reply(cause=self.redact(ascii(str(error) or type(error).__name__).encode()).decode()[1:-1])
+            return Reply(
+                cause=redacted(ascii(str(error) or type(error).__name__).encode(), self.token).decode()[1:-1]
+            )
 
     async def _exchange(self, url: URL, request: Request) -> Reply:
-        headers, chunked = self.headers(request), is_chunked(request)
+        headers, chunked = self.headers(request), request.chunked
         headers.pop("Transfer-Encoding", None)
         # execd leaves a body that it has no use for unread, which spoils the connection's next request.
         is_read = self.drains_bodies or (request.method, request.path) == ("POST", "/invoke")
@@ -93,7 +95,7 @@ class Client:
             request.method,
             url,
             headers=headers,
-            data=raw_body(request),
+            data=request.body(),
             chunked=chunked or None,
             allow_redirects=False,
         ) as response:
@@ -125,13 +127,13 @@ class Client:
 
     def _reply(self, status: int, headers: Mapping[str, str], body: bytes) -> Reply:
         kept = {name: headers[name].encode(errors="replace") for name in KEPT_HEADERS if name in headers}
-        kept_text = {name: self.redact(value).decode() for name, value in kept.items()}
-        return Reply(status=status, headers=kept_text, body=self.redact(body))
+        kept_text = {name: redacted(value, self.token).decode() for name, value in kept.items()}
+        return Reply(status=status, headers=kept_text, body=redacted(body, self.token))
 
-    def redact(self, data: bytes) -> bytes:
-        """A server may repeat the token anywhere. It goes before anything can cut it or keep it."""
-        is_secret = self.token and len(self.token) >= MIN_SECRET_LENGTH
-        return data.replace(str(self.token).encode(), b"(token)") if is_secret else data
+
+def redacted(data: bytes, token: str | None) -> bytes:
+    """A server may repeat the token anywhere. It goes before anything can cut it or keep it."""
+    return data.replace(token.encode(), b"(token)") if token and len(token) >= MIN_SECRET_LENGTH else data
 
 
 async def _say(socket: aiohttp.ClientWebSocketResponse, frame: str | dict[str, Any]) -> None:

@@ -3,16 +3,16 @@
 import base64
 import re
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from adx_conformance.calls import full_path, is_chunked, parse_json, raw_body
+from adx_conformance.calls import full_path, parse_json
 from adx_conformance.contract.model import JSON
 from adx_conformance.scenario import ROOT, Answer, Request
-from adx_conformance.targets.client import Reply
+from adx_conformance.targets.client import Reply, redacted
 
 ID_FIELDS = frozenset({"command_id", "commandId", "session_id", "requestId", "name"})
 ID_HEADERS = frozenset({"x-request-id", "x-adx-request-id"})
@@ -35,6 +35,13 @@ class Spelling:
         self._made: dict[str, str] = {}
         self._names: dict[bytes, bytes] = {}
         self._long_ids: dict[str, str] = {}
+        self._ours: set[str] = set()
+        self._servers_own: set[str] = set()
+
+    def heard(self, value: Any) -> None:
+        """An id from an answer that we did not give is the server's own, and is sent back as it is."""
+        if isinstance(value, str) and value not in self._ours:
+            self._servers_own.add(value)
 
     def learn(self, name: str, real: str | None) -> None:
         """Say what `@name` stands for from now on."""
@@ -50,8 +57,9 @@ class Spelling:
         match = ID_HEAD.fullmatch(neutral)
         assert match
         head, rest = match.groups()
-        if not rest:
+        if not rest or neutral in self._servers_own:
             return neutral
+        self._ours.add(neutral)
         size = len(rest.encode())
         if size <= LONG_ID:
             return head + self.prefix + rest
@@ -62,16 +70,22 @@ class Spelling:
 
     def real_request(self, request: Request) -> Request:
         path = request.path if self._bare else full_path(request.path)
+        # However the root is escaped, the server would take it for the real /tmp/ws.
+        path = re.sub(r"(?<==)[^&]+", self._unescaped_root, path)
         path = MADE.sub(lambda name: quote(self.made(name[0]), safe=""), path.replace(ROOT, self.root))
         path = re.sub(r"(?<=[?&]name=)(?=[^&])", self.prefix, path)
         headers = {name: self._real_header(name, value) for name, value in request.headers.items()}
         body_hex = request.body_hex
         if body_hex and request.path.startswith("/invoke"):
-            body = (raw_body(request) or b"").replace(ROOT.encode(), self.root.encode())
-            body_hex = (b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body) if is_chunked(request) else body).hex()
+            body = (request.body() or b"").replace(ROOT.encode(), self.root.encode())
+            body_hex = (b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body) if request.chunked else body).hex()
         socket = request.socket and replace(request.socket, send=self._real(request.socket.send))
         json = self._real(request.json)
         return replace(request, path=path, headers=headers, json=json, body_hex=body_hex, socket=socket)
+
+    def _unescaped_root(self, value: re.Match[str]) -> str:
+        text = unquote_to_bytes(value[0].replace("+", " "))
+        return quote(text) if text.startswith(ROOT.encode()) and not value[0].startswith(ROOT) else value[0]
 
     def _real_header(self, name: str, value: str | None) -> str | None:
         if value and name.lower() in ID_HEADERS:
@@ -100,7 +114,7 @@ class Spelling:
             headers=headers,
             json=json,
             body_hex=reply.body.hex() if json is UNSET else None,
-            result=parse_json(self._neutral_text(wrapped_result(reply))),
+            result=parse_json(self._neutral_text(redacted(wrapped_result(reply), self._token))),
         )
 
     def _neutral_text(self, text: bytes) -> bytes:

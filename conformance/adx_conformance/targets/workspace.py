@@ -170,6 +170,7 @@ class Workspace:
             value = pointers.resolve(answers, source)
             if place.endswith("/pid") and not (type(value) is int and value > 1):
                 value = confinement.NO_PID
+            self.spelling.heard(value)
             json = pointers.assign({"json": step.request.json}, place, value)["json"]
             step = replace(step, request=replace(step.request, json=json))
         exchange = await self._exchange(step)
