@@ -28,11 +28,14 @@ def guest_holds(sandbox, name):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def silent_read(execd_shim):
+def silent_fifos(execd_shim):
     """Begun before the first test and collected by the last, since it takes the whole stall limit."""
     with ThreadPoolExecutor() as pool, Workplace(execd_shim) as sandbox:
-        sandbox.sh("mkfifo silent")
-        yield pool.submit(sandbox.answer, "file.read", path="silent")
+        sandbox.sh("mkfifo unwritten unread")
+        yield [
+            pool.submit(sandbox.answer, "file.read", path="unwritten"),
+            pool.submit(sandbox.answer, "file.write", path="unread", data="x"),
+        ]
 
 
 def test_slow_calls_delay_no_other(py):
@@ -110,10 +113,10 @@ def test_endless_and_huge_files_are_refused(execd):
         assert (status, "download it instead" in body["error"]) == (400, True)
 
 
-def test_a_fifo_is_read_if_it_has_a_writer_and_not_written_without_a_reader(execd):
-    execd.sh("mkfifo fed silent; echo through > fed &")
-    assert execd.call("file.read", path="fed")["data"] == "through\n"
-    assert execd.invoke("file.write", path="silent", data="x").status_code == 400
+def test_a_fifo_waits_for_its_other_end(execd):
+    execd.sh("mkfifo in out; (sleep 0.2; text=$(cat in); sleep 0.2; echo $text > out) &")
+    execd.call("file.write", path="in", data="through")
+    assert execd.call("file.read", path="out")["data"] == "through\n"
 
 
 @pytest.mark.usefixtures("bubblewrap")
@@ -138,6 +141,7 @@ def test_a_pathological_glob_is_quick(execd):
     assert execd.call("file.search", path=".", pattern="*a" * 200 + "*[b]", timeout_ms=5000)["entries"] == []
 
 
-def test_a_read_of_a_silent_fifo_ends(silent_read):
-    status, body = silent_read.result()
-    assert (status, "no progress" in body["error"]) == (400, True)
+def test_the_wait_for_a_silent_fifo_ends(silent_fifos):
+    for call in silent_fifos:
+        status, body = call.result()
+        assert (status, "no progress" in body["error"]) == (400, True)

@@ -8,6 +8,7 @@ import errno
 import os
 import select
 import stat
+import time
 
 from . import limits
 from .lifecycle import Changing
@@ -190,8 +191,8 @@ def _read_all(call: Call, descriptor: int) -> bytes:
 
 def _write_at(call: Call, path: str, data: bytes, offset: int, append: bool = False) -> None:
     """Write in place. At offset 0, and not appending, the data replaces the content."""
-    with Changing(call), open(create(path, os.O_APPEND if append else 0), "wb", 0) as file:
-        descriptor = file.fileno()
+    descriptor = _create_patiently(call, path, os.O_APPEND if append else 0)
+    with open(descriptor, "wb", 0) as file, Changing(call):
         status = os.fstat(descriptor)
         regular = stat.S_ISREG(status.st_mode)
         if not regular or max(len(data), status.st_size) > limits.QUICK_BYTES:
@@ -203,6 +204,22 @@ def _write_at(call: Call, path: str, data: bytes, offset: int, append: bool = Fa
         write_all(descriptor, data)
         if regular and not (offset or append) and (status.st_size > len(data) or not data):
             file.truncate(len(data))  # With no data, this is also what moves the modification time.
+
+
+def _create_patiently(call: Call, path: str, flags: int) -> int:
+    """Give a FIFO's reader time to come. There is no way to wait for one with a deadline but to retry."""
+    deadline = time.monotonic() + limits.STALL_SECONDS
+    while True:
+        try:
+            with Changing(call):
+                return create(path, flags)
+        except OSError as error:
+            if error.errno != errno.ENXIO or not stat.S_ISFIFO(os.stat(path).st_mode):
+                raise
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"no progress for {limits.STALL_SECONDS:g} seconds: the FIFO has no reader")
+        call.detach()
+        time.sleep(0.01)
 
 
 def _reserve(descriptor: int, offset: int, length: int, old_size: int) -> None:
