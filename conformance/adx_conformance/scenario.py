@@ -58,9 +58,7 @@ class Request(Record, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         for name, value in self.headers.items():
-            if not re.fullmatch(r"[\w-]+", name, re.ASCII) or re.search(
-                r"[\x00-\x08\n-\x1f\x7f]", value or ""
-            ):
+            if not (re.fullmatch(r"[A-Za-z0-9_-]+", name) and (value or "").replace("\t", "").isprintable()):
                 raise ValueError(f"the header {name!r}: {value!r} cannot be sent")
         if self.chunked:
             self.body()

@@ -7,6 +7,7 @@ import subprocess
 
 import aiohttp
 import pytest
+import yaml
 from aiohttp import web
 from yarl import URL
 
@@ -71,10 +72,11 @@ def test_a_platform_is_reached_over_tls_with_its_key(py_shim, tmp_path):
     subprocess.run([*make.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
-    # The shim that plays the platform has none of execd's faults.
-    shutil.copytree(
-        FIXTURES / "allowlist", tmp_path / "allowlist", ignore=shutil.ignore_patterns("execd.yaml")
-    )
+    # The shim that plays the platform has its own departures, and none of execd's faults.
+    departures = yaml.safe_load((FIXTURES / "allowlist/shim.yaml").read_text())
+    for entry in departures["entries"]:
+        entry |= {"name": f"second-{entry['name']}", "target": "execd"}
+    (tmp_path / "execd.yaml").write_text(yaml.safe_dump(departures))
     images = set()
 
     with running_shim("execd") as shim:
@@ -102,7 +104,14 @@ def test_a_platform_is_reached_over_tls_with_its_key(py_shim, tmp_path):
                 "--only=deleteEnvironment",
             )
             untrusted = gate(*options, out=tmp_path)
-            options += "--ca-file", certificate, "--image", "team/base", "--allowlist", tmp_path / "allowlist"
+            options += (
+                "--ca-file",
+                certificate,
+                "--image",
+                "team/base",
+                "--allowlist",
+                tmp_path / "execd.yaml",
+            )
             outcome = gate(*options, out=tmp_path)
     assert (untrusted.code, "CERTIFICATE_VERIFY_FAILED" in untrusted.text) == (2, True)
     assert outcome.code == 0, outcome.text

@@ -1,7 +1,6 @@
 """`adx-conformance run` on the real shim."""
 
 import json
-import shutil
 
 import pytest
 import yaml
@@ -69,16 +68,10 @@ def test_a_divergence_without_its_entry_fails_by_name_and_replays(py_shim, tmp_p
 
 
 def test_a_generated_finding_is_shrunk_and_its_file_stays_confined(py_shim, tmp_path, one_recording):
-    shutil.copytree(
-        FIXTURES / "allowlist", tmp_path / "allowlist", ignore=shutil.ignore_patterns("design.yaml")
-    )
-    options = "--only=file.list", "--allowlist", tmp_path / "allowlist", *one_recording
-    outcome = gate(*py_shim, *options, out=tmp_path / "out")
-    (finding,) = [
-        found
-        for found in outcome.new
-        if (found["check"], found["pointer"]) == ("accepts-invalid", "/args/depth")
-    ]
+    (tmp_path / "shim.yaml").write_text("format: 1\nentries: []\n")
+    options = "--only=file.list", "--allowlist", tmp_path / "shim.yaml", *one_recording
+    (finding,) = gate(*py_shim, *options, out=tmp_path / "out").new
+    assert (finding["check"], finding["pointer"]) == ("accepts-invalid", "/header/X-ADX-Request-ID")
     saved = json.loads((tmp_path / "out/findings" / f"{finding['id']}.json").read_text())
     (step,) = saved["scenario"]["steps"]
     assert step["request"]["json"].keys() == {"action", "args"}

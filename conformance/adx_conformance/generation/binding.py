@@ -45,6 +45,8 @@ class Binder:
         self._random = random
         self._words = confinement.words_of(router, operation.id)
         self._serial = 0
+        # Off for invalid cases. One that would fail anyway cannot show that its fault is accepted.
+        self.mischief = True
         self._given: dict[str, str] = {}
         self._path_kind = PATH_KINDS.get(operation.id, "file")
 
@@ -118,7 +120,7 @@ class Binder:
         if isinstance(value, list):
             is_argv = role is Role.COMMAND
             return [
-                "true" if is_argv and isinstance(item, str) else self._value(item, key, role)
+                "true" if is_argv and isinstance(item, str) else self._value(item, key, outer)
                 for item in value
             ]
         if isinstance(value, str):
@@ -158,7 +160,7 @@ class Binder:
         if role is Role.COMMAND:
             return self._command(text)
         if role is Role.SHELL:
-            return choose(vocabulary.SHELLS)
+            return choose(vocabulary.SHELLS) if self.mischief else vocabulary.SHELLS[0]
         if role is Role.UPSTREAM:
             return vocabulary.UPSTREAM
         if role is Role.TEXT and key == "data" and self._random.random() < 0.5:
@@ -182,7 +184,11 @@ class Binder:
             return self._path(text, key)
         if role is Role.OTHER and (text in self._words or (key == "ports" and text.isdecimal())):
             return text
-        return vocabulary.NO_ACTION if key == "action" else f"{ROOT}/x".ljust(len(text), "x")
+        return (
+            vocabulary.NO_ACTION
+            if (key, role) == ("action", Role.OTHER)
+            else f"{ROOT}/x".ljust(len(text), "x")
+        )
 
     def _fresh_id(self, text: str) -> str:
         self._serial += 1
@@ -193,7 +199,9 @@ class Binder:
         choose = self._random.choice
         if self.operation.id.startswith("shell."):
             return choose(list(vocabulary.SHELL_COMMANDS))
-        return choose([command for command in vocabulary.FIXED_COMMANDS if command or not text])
+        return choose(
+            [command for command in vocabulary.FIXED_COMMANDS if command or (self.mischief and not text)]
+        )
 
     def _path(self, text: str, key: str) -> str:
         random = self._random
@@ -205,7 +213,7 @@ class Binder:
         self._serial += 1
         if self.operation.id == "createEnvironment":
             name = f"made-{self._serial}"
-        elif random.random() < 0.2:
+        elif self.mischief and random.random() < 0.2:
             name = random.choice(ODD)
         elif kind == "new":
             fuzzed = text.replace("/", "_")[:40] + f"-{self._serial}"

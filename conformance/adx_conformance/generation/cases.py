@@ -49,12 +49,34 @@ def cases(operation: Operation, seed: int) -> Iterator[Case]:
     schema.config.phases.coverage.unexpected_methods = set()
     schema.config.seed = seed
     generation = schema.config.generation
-    yield from map(
-        _plain, schema.iter_coverage_cases(covered, generation_modes=list(Mode), generation_config=generation)
-    )
+    drawn = schema.iter_coverage_cases(covered, generation_modes=list(Mode), generation_config=generation)
+    yield from _one_field_each([_plain(case) for case in drawn], operation)
     fuzzed = _as_schemathesis(operation, full=True)
     for mode, count in FUZZED.items():
         yield from map(_plain, _draw(fuzzed.as_strategy(generation_mode=mode), count, seed))
+
+
+def _one_field_each(drawn: list[Case], operation: Operation) -> Iterator[Case]:
+    """Each case changes one field of a body that has them all. Create refuses some fields when together,
+    which would be the answer to every case, so the optional fields that a case is not about are left out."""
+    whole, seen = drawn[0].body if drawn else UNSET, set()
+    required = (operation.request or {}).get("required", ())
+    for case in drawn:
+        if (
+            not operation.actions
+            and isinstance(case.body, dict)
+            and isinstance(whole, dict)
+            and len(case.body) > 2
+        ):
+            kept = {
+                key: value
+                for key, value in case.body.items()
+                if key in required or repr(value) != repr(whole.get(key, UNSET))
+            }
+            case = msgspec.structs.replace(case, body=kept)
+        if (spelling := repr(case)) not in seen:
+            seen.add(spelling)
+            yield case
 
 
 def _draw(strategy: Any, count: int, seed: int) -> list[Any]:

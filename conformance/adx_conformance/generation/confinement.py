@@ -175,7 +175,7 @@ class _Walk:
             for item in value:
                 if role is Role.COMMAND and isinstance(item, str) and item != "true":
                     yield f"{key} = {value!r}"
-                yield from self.breaches(item, key, role)
+                yield from self.breaches(item, key, outer)
         elif value is not None and not self._allows(value, key, role):
             yield f"{key} = {value!r}"
 

@@ -64,6 +64,7 @@ class Script:
             arrange = self._on_upload
         elif name in profiles.MANAGEMENT:
             arrange = self._on_lifecycle
+        binder.mischief = valid
         arrange(binder, case, valid)
 
     def _put(self, step: Step) -> Call:
@@ -98,7 +99,10 @@ class Script:
         args = case.body.get("args", {}) if valid and isinstance(case.body, dict) else {}
         waits_for_ever = binder.operation.id == "process.wait" and "timeout" not in args
         choice = self._random.choice(["done", "running", "running", "running", "unknown"])
-        if not valid or waits_for_ever or choice != "running":
+        if not valid:
+            # Whatever is wrong with it, a lenient server must not be left waiting on a running command.
+            choice = "running" if binder.operation.id == "process.stdin" else "done"
+        if choice != "running" or waits_for_ever:
             self._put(
                 binder.step(case, pid_from=done, command_id="unknown" if choice == "unknown" else "done")
             )
@@ -107,6 +111,9 @@ class Script:
         start = {"command": vocabulary.ECHO_INPUT, "want_stdin": True, "timeout": confinement.MAX_WAIT}
         self._put(invoke("process.start", command_id=running, **start))
         call = self._put(binder.step(case, pid_from=len(self.steps) - 1, command_id=running))
+        if not valid:
+            self._put(invoke("process.kill", command_id=running))
+            return
         if call.id != "process.kill" and not call.args.get("eof"):
             self._put(invoke("process.send_stdin", command_id=running, data="end", eof=True))
         self._put(invoke("process.wait", command_id=running, timeout=confinement.MAX_WAIT))
@@ -124,23 +131,20 @@ class Script:
             for command in commands:
                 opening += [invoke("shell.run", session_id=session, command=command), settled]
         self._once(session, *opening)
-        known = self._random.random() < 0.8
+        known = not valid or self._random.random() < 0.8
         self._put(binder.step(case, session_id=session if known else "unknown"))
         if valid and known and name != "shell.poll":
             self._put(settled)
 
     def _on_upload(self, binder: Binder, case: Case, valid: bool) -> None:
         path, size = f"{ROOT}/resumed-{next(self._numbers)}", self._random.randrange(1, 20)
-        if valid:
-            self._put(_upload(f"path={path}&uploadId=part", self._random.randbytes(size)))
+        self._put(_upload(f"path={path}&uploadId=part", self._random.randbytes(size)))
         adds = binder.operation.id == "uploadFile"
-        upload_id = "part" if adds or self._random.random() < 0.85 else "unknown"
-        total = str(size) if self._random.random() < 0.7 else ""
+        upload_id = "part" if adds or not valid or self._random.random() < 0.85 else "unknown"
+        total = str(size) if not valid or self._random.random() < 0.7 else ""
         self._put(binder.step(case, path=path, uploadId=upload_id, totalSize=total, offset=total))
-        if adds:
-            self._put(Step(request=Request(path=f"/upload/commit?path={path}&uploadId=part")))
-        if valid:
-            self._put(invoke("file.read", path=path, binary=True))
+        self._put(Step(request=Request(path=f"/upload/commit?path={path}&uploadId=part")))
+        self._put(invoke("file.read", path=path, binary=True))
 
     def _on_lifecycle(self, binder: Binder, case: Case, valid: bool) -> None:
         name, number = binder.operation.id, next(self._numbers)
@@ -150,20 +154,19 @@ class Script:
             self.steps += [delete] * valid
             return
         create = _manage("POST", "/environments", makes="@made")
-        self._once(
-            f"environment-{number}" if valid and name == "deleteEnvironment" else "environment", create
-        )
+        self._once(f"environment-{number}" if name == "deleteEnvironment" else "environment", create)
         if name in profiles.SNAPSHOTS - {"createSnapshot"}:
             snapshot = _manage(
                 "POST", "/environments/@made/snapshots", f"snapshot-{number}", "@snapshot", name="kept"
             )
-            self._once(f"snapshot-{number}" if valid and name == "deleteSnapshot" else "snapshot", snapshot)
-        if valid and name in {"resumeEnvironment", "reloadEnvironment"}:
-            self._put(_manage("POST", "/environments/@made/pause", f"pause-{number}"))
-        if valid and name == "reloadEnvironment":
-            self._put(_manage("POST", "/environments/@made/resume", f"resume-{number}"))
+            self._once(f"snapshot-{number}" if name == "deleteSnapshot" else "snapshot", snapshot)
+        pause, resume = (
+            _manage("POST", f"/environments/@made/{verb}", f"{verb}-{number}") for verb in ("pause", "resume")
+        )
+        before = {"resumeEnvironment": [pause], "reloadEnvironment": [pause, resume]}.get(name, [])
+        self._once(f"restore-point-{number}" if valid else "restore-point", *before)
         environment, snapshot_id = (
-            ("@made", "@snapshot") if self._random.random() < 0.85 else ("@absent", "@absent")
+            ("@made", "@snapshot") if not valid or self._random.random() < 0.85 else ("@absent", "@absent")
         )
         given = {"environmentId": environment, "instance_id": environment, "snapshotId": snapshot_id}
         step = binder.step(
@@ -171,7 +174,7 @@ class Script:
         )
         self._put(replace(step, makes="@snapshot") if name == "createSnapshot" else step)
         if valid and name == "pauseEnvironment":
-            self._put(_manage("POST", "/environments/@made/resume", f"resume-{number}"))
+            self._put(resume)
         if valid and name == "deleteEnvironment":
             self._put(_within("@made", invoke("process.exec", cmd="true")))
 

@@ -1,6 +1,7 @@
 """The environments and snapshots of one generated scenario, and the right answer to its next request."""
 
 import copy
+import time
 from typing import Any
 
 from msgspec import Struct, field
@@ -14,6 +15,8 @@ from adx_conformance.model.files import Files
 from adx_conformance.model.prediction import ANY_REFUSAL, Unpredictable, success
 from adx_conformance.scenario import OWN, Answer, Expectation, Scenario, Step
 
+DEFAULT_RETENTION_SECONDS = 90_000
+CLOCK_SLACK = 3600
 NOT_FOUND = Expectation(status=404)
 # Fields of create that the contract's prose ties to others, so that a valid body may still be refused.
 ENTANGLED = {"user", "group", "inheritEntrypoint", "readinessProbe"}
@@ -85,7 +88,8 @@ class World:
         if call.id == "pauseEnvironment":
             environment.paused, environment.restore_point = True, copy.deepcopy(environment.files)
             operation_id = call.request.header("X-ADX-Request-ID")
-            return Expectation(result={"environmentId": name, "state": "paused", "snapshotId": operation_id})
+            result = {"environmentId": name, "state": "paused", "snapshotId": operation_id}
+            return Expectation(result=result | _expiry(call))
         if call.id == "createSnapshot":
             environment.restore_point = None
             self._snapshots[step.makes or ""] = copy.deepcopy(environment.files)
@@ -121,3 +125,13 @@ class World:
             else {}
         )
         return Expectation(result=page) if call.id == "listSnapshots" else Expectation(json=page)
+
+
+def _expiry(pause: Call) -> dict[str, Any]:
+    retention = pause.body.get("retention", {}) if pause.body else {}
+    if retention.get("kind") == "forever":
+        return {"expiresAt": None}
+    ends = time.time() + retention.get("ttlSeconds", DEFAULT_RETENTION_SECONDS)
+    near = Loose(f"about {ends:.0f}", lambda at: isinstance(at, int) and abs(at - ends) < CLOCK_SLACK)
+    # Further off, a server may cap it to what its clock can hold.
+    return {"expiresAt": near} if ends < 2**33 else {}
