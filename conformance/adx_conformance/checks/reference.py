@@ -113,8 +113,8 @@ def _member(archive: tarfile.TarFile, member: tarfile.TarInfo) -> list[str]:
 def from_other(call: Call, other: Answer, volatile: Sequence[str], command_ids: Sequence[Any]) -> Expectation:
     """The other server's answer, with all that may rightly differ made loose."""
     assert other.status
-    if call.id in profiles.MANAGEMENT:
-        # Ids, sizes and nodes are each server's own.
+    if call.id in profiles.MANAGEMENT | profiles.SOCKETS:
+        # Ids, sizes and nodes are each server's own, and how many events a socket sees is a matter of timing.
         return Expectation(status=other.status)
     patterns = [pointers.pattern(pointer) for pointer in volatile]
 
