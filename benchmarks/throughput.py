@@ -32,7 +32,8 @@ def time_gate(first, second):
         seconds = time.monotonic() - started
     if not outcome.record or outcome.code > 1:
         sys.exit(outcome.text)
-    print(f"gate verdict: {outcome.record['verdict']}, {len(outcome.new)} new findings")
+    if outcome.code:
+        print(outcome.text)
     coverage = [item for operation in outcome.record["operations"] for item in operation["coverage"].values()]
     return sum(item["valid"] + item["invalid"] for item in coverage), seconds
 

@@ -321,7 +321,7 @@ FAULTS = [
         change("/data/expiresAt", lambda time: time * 1000)),
     Fault("reload-does-nothing", "reloadEnvironment", "file.read value /data",
         pretend(SUCCESS), when=lambda x: x.sent["X-ADX-Request-ID"].startswith("reload-")),
-    Fault("snapshot-not-restored", "createEnvironment", "file.list value /error",
+    Fault("snapshot-not-restored", "createEnvironment", "file.read value /error",
         drop("/body/snapshotId"), when=lambda x: type(x.body["snapshotId"]) is str),
     Fault("snapshot-name-lost", "createSnapshot", "value /data/names/*",
         drop("/body/name"), when=lambda x: type(x.body["name"]) is str),
