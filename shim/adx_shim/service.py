@@ -1,6 +1,7 @@
 """A shim's worker from start to stop."""
 
 import contextlib
+import gc
 import logging
 import os
 import resource
@@ -29,6 +30,8 @@ async def opened(settings: Settings, state: StateDirectory) -> AsyncIterator[Gua
         raise Refused(f"yr did not start at {settings.yr_address or 'this machine'}: {error}") from None
     environments = Environments(state, backend)
     await environments.open()
+    # What is loaded by now lives for ever, so no collection need look at it.
+    gc.freeze()
     try:
         yield app.build(settings, environments)
     finally:

@@ -93,7 +93,7 @@ def frame(message):
     return struct.pack("<QHI", 1, 1, len(payload)) + payload
 actor = pickle.load(open("actor", "rb"))()
 actor.start([], None, open("bundle", "rb").read(), frame({"cwd": ".", "env": {}, "drop_to": None}))
-print(actor.exchange(0, frame(("lifecycle.ping", {})), 1000), actor.stop(5))
+print(actor.exchange((0, frame(("lifecycle.ping", {})), 1000)), actor.stop(5))
 """
     assert '{"status":"ok"}' in subprocess.check_output([sys.executable, "-c", node], cwd=tmp_path, text=True)
     assert (tmp_path / "actor").stat().st_size < 102_400, "more does not fit in a cluster's create request"

@@ -52,11 +52,12 @@ class GuestActor:
         self.stop(0)
         return self.start(*self._launch)
 
-    def exchange(self, turn: int, data: bytes, listen: int) -> bytes:
+    def exchange(self, order: tuple[int, bytes, int]) -> bytes:
         """Write `data`, then wait for up to about `listen` bytes from the guest if that is not 0.
 
-        Calls run on several threads, so `turn` numbers those that write.
+        Calls run on several threads, so `turn` numbers those that write. yr charges for each argument.
         """
+        turn, data, listen = order
         received = b""
         if data:
             with self._turn_changed:

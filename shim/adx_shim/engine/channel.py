@@ -257,7 +257,7 @@ class Guest:
             method = method.options(yr.InvokeOptions(trace_id=trace_id))
         turn = next(self._turns) if data else 0
         try:
-            reference = method.invoke(turn, data, MAX_EXCHANGE_BYTES if listen else 0)
+            reference = method.invoke((turn, data, MAX_EXCHANGE_BYTES if listen else 0))
         except Exception as error:
             self._finish(GuestFailed, f"yr refused the call: {_cause(error)}")
             return

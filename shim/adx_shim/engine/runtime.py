@@ -6,6 +6,7 @@ import contextlib
 from typing import Any
 
 import yr
+from yr.local_mode.worker import Worker
 
 # Without an address, init runs `yr start` even in local mode. This one is never dialled.
 _NO_CLUSTER = "127.0.0.1:1"
@@ -20,6 +21,8 @@ def start(address: str | None) -> None:
         yr.init(yr.Config(server_address=address))
         return
     yr.init(yr.Config(local_mode=True, server_address=_NO_CLUSTER, log_level="ERROR"))
+    # An instance's own thread only passes each call on to its pool, at the price of a thread switch.
+    Worker.submit = lambda worker, task: worker.pool.submit(worker._execute, task)
     local = yr.runtime_holder.global_runtime.get_runtime()
     store = local._LocalModeRuntime__local_store
     _retained[:] = (

@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%z"
-# Lines that arrive together are written together: one write each would slow the shortest calls.
+# Lines that arrive together are made and written together: doing each alone would slow the shortest calls.
 _GATHER_SECONDS = 0.05
 
 
@@ -20,17 +20,22 @@ class RequestLog:
     """Headers, queries and bodies stay out, since they may hold secrets."""
 
     def __init__(self) -> None:
-        self._lines: list[str] = []
+        self._requests: list[tuple[str, str, Any, float]] = []
 
     def add(self, scope: dict[str, Any], context: Any, seconds: float) -> None:
-        if not self._lines:
+        if not self._requests:
             asyncio.get_running_loop().call_later(_GATHER_SECONDS, self.flush)
-        request = f"{scope.get('method', 'GET')} {_escaped(scope['path'])}"
-        ids = f"request={_escaped(context.request_id or '-')} trace={context.trace_id or '-'}"
-        self._lines.append(f"{request} {context.status or '-'} {seconds * 1000:.1f}ms {ids}\n")
+        # The body would otherwise live until the line is written.
+        context.whole_body = None
+        self._requests.append((scope.get("method", "GET"), scope["path"], context, seconds))
 
     def flush(self) -> None:
-        now, lines, self._lines = time.strftime(TIME_FORMAT), self._lines, []
+        now, requests, self._requests = time.strftime(TIME_FORMAT), self._requests, []
+        lines = (
+            f"{now} {method} {_escaped(path)} {context.status or '-'} {seconds * 1000:.1f}ms "
+            f"request={_escaped(context.request_id or '-')} trace={context.trace_id or '-'}\n"
+            for method, path, context, seconds in requests
+        )
         with contextlib.suppress(OSError):  # A full disk or a closed pipe must not stop the service.
-            sys.stderr.write("".join(f"{now} {line}" for line in lines))
+            sys.stderr.write("".join(lines))
             sys.stderr.flush()
