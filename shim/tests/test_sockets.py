@@ -45,6 +45,18 @@ def test_a_terminal_takes_keys_sizes_and_eof(py):
     assert socket.close_code == 1000
 
 
+@pytest.mark.parametrize(("command", "ending"), [("true", "exited"), ("no-such-program", "error")])
+def test_a_quick_end_waits_for_the_callers_first_frame(py, command, ending):
+    with open_pty(py, command) as socket:
+        while event(socket)["type"] != ending:
+            pass
+        with pytest.raises(TimeoutError):
+            socket.recv(0.1)
+        socket.send("RESIZE:80:24")
+        assert list(socket) == []
+    assert socket.close_code == 1000
+
+
 def test_control_c_reaches_the_foreground_process(py):
     with open_pty(py, "sleep", "60") as socket:
         event(socket)

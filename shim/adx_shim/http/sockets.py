@@ -24,6 +24,8 @@ MAX_PTY_SIZE = 65_535
 # As many commands as one environment can have.
 MAX_SUBSCRIPTIONS = 4096
 
+# The official client sends its size before it reads, and loses a quick result if the socket has closed.
+_FIRST_FRAME_SECONDS = 2
 _RESIZE = re.compile("RESIZE:([0-9]{1,5}):([0-9]{1,5})")
 _END_OF_TRANSMISSION = b"\x04"
 _POLICY_VIOLATION = 1008
@@ -54,14 +56,17 @@ class Pty(Resource):
             return  # Closing before accepting is a 403, the only refusal that gunicorn can send.
         await ws.accept()
         event = {"version": 1, "session_id": f"pty-{uuid.uuid4()}"}
-        with contextlib.suppress(WebSocketDisconnected):
+        spoken = asyncio.Event()
+        with contextlib.suppress(WebSocketDisconnected, TimeoutError):
             try:
                 async with asyncio.timeout_at(deadline), environment as guest:
                     with guest.stream("terminals.attach", options, None) as call:
-                        ending = await _converse(ws, call, event)
+                        ending = await _converse(ws, call, event, spoken)
             except (ApiError, GuestFailed, TimeoutError) as error:
                 ending = {"type": "error", "message": str(error) or "the processing deadline passed"}
             await _send(ws, **event, **ending)
+            if not spoken.is_set():
+                await asyncio.wait_for(_next_message(ws), _FIRST_FRAME_SECONDS)
 
 
 def _terminal_options(query: Query) -> dict[str, Any]:
@@ -73,11 +78,13 @@ def _terminal_options(query: Query) -> dict[str, Any]:
     return {"argv": argv, "rows": rows or 24, "columns": columns or 80}
 
 
-async def _converse(ws: WebSocket, call: Call, event: dict[str, Any]) -> dict[str, Any]:
+async def _converse(
+    ws: WebSocket, call: Call, event: dict[str, Any], spoken: asyncio.Event
+) -> dict[str, Any]:
     """Carry keys in and output out until either side ends. Return the last event's fields."""
     halves = [
         asyncio.create_task(_show_output(ws, call, event)),
-        asyncio.create_task(_forward_keys(ws, call)),
+        asyncio.create_task(_forward_keys(ws, call, spoken)),
     ]
     try:
         await asyncio.wait(halves, return_when=asyncio.FIRST_COMPLETED)
@@ -97,9 +104,10 @@ async def _show_output(ws: WebSocket, call: Call, event: dict[str, Any]) -> dict
     return {"type": "error", "message": result["error"]}
 
 
-async def _forward_keys(ws: WebSocket, call: Call) -> dict[str, Any]:
+async def _forward_keys(ws: WebSocket, call: Call, spoken: asyncio.Event) -> dict[str, Any]:
     while True:
         message = await _next_message(ws)
+        spoken.set()
         if isinstance(message, bytes):
             await call.send(wire.KEYS + message)
         elif message == "STDIN_EOF":
