@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+# The suite that ships in the package is for `pytest --pyargs adx_conformance`.
+collect_ignore = ["conformance/adx_conformance"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
