@@ -10,11 +10,10 @@ from msgspec import UNSET, Struct
 
 from adx_conformance.checks.difference import Difference
 from adx_conformance.checks.schemas import breaches
-from adx_conformance.contract.model import JSON, Contract, Operation, Parameter
+from adx_conformance.contract.model import Contract, Operation, Parameter
 from adx_conformance.pointers import ABSENT
-from adx_conformance.scenario import OWN, Request
+from adx_conformance.scenario import HEX, OWN, Request
 
-HEX = re.compile("(?:[0-9a-fA-F]{2})*+")
 # Stands for the invoke endpoint apart from its actions: its headers, and actions that the contract lacks.
 UNKNOWN_ACTION = "invoke"
 # Stands for a method and path that the contract does not know.
@@ -89,7 +88,7 @@ def violations(call: Call) -> list[Difference]:
     ]
     if re.search("%(?![0-9A-Fa-f]{2})", request.path):
         found.append(Difference("accepts-invalid", "/query", request.path, wanted="valid percent-escapes"))
-    if operation.body is None or JSON not in operation.body.content:
+    if operation.body is None or operation.request is None:
         return found
     body = call.body
     if body is UNSET:
@@ -101,7 +100,7 @@ def violations(call: Call) -> list[Difference]:
     else:
         # The contract lets `args` be left out even where it has required fields; its default is `{}`.
         body = {"args": {}, **body} if operation.actions else body
-        found += breaches("accepts-invalid", operation.body.content[JSON], body)
+        found += breaches("accepts-invalid", operation.request, body)
         found += _prose_violations(call)
     return found
 

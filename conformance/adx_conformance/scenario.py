@@ -26,7 +26,8 @@ Need = Literal[
 ]
 
 
-Hex = Annotated[str, Meta(pattern=r"^(?:[0-9a-fA-F]{2})*+\Z")]
+HEX = re.compile(r"^(?:[0-9a-fA-F]{2})*+\Z")
+Hex = Annotated[str, Meta(pattern=HEX.pattern)]
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):

@@ -48,7 +48,7 @@ def against_contract(exchange: Exchange) -> Iterator[Difference]:
             yield from _content(call, answer, response)
         if call.id in profiles.MANAGEMENT and response:
             yield from _envelope(exchange, response)
-        if call.id.startswith("process.") and exchange.sent:
+        if call.id.startswith("process.") and exchange.milliseconds is not None:
             yield from _times(answer)
         if call.id == "file.search" and not exchange.violations:
             yield from _search(call, answer)

@@ -12,12 +12,12 @@ from urllib.parse import quote, urlencode
 import msgspec
 from msgspec import UNSET
 
-from adx_conformance.calls import HEX, Router, parse_json
+from adx_conformance.calls import Router, parse_json
 from adx_conformance.contract.model import Operation
 from adx_conformance.generation import confinement, tree, vocabulary
 from adx_conformance.generation.cases import Case
 from adx_conformance.generation.confinement import Role
-from adx_conformance.scenario import OWN, ROOT, ROOT_GROWTH, Request, Step
+from adx_conformance.scenario import HEX, OWN, ROOT, ROOT_GROWTH, Request, Step
 
 FILES = [*tree.names("file"), "to-file", "to-dir/d.log"]
 DIRECTORIES = [*tree.names("dir"), "to-dir", "a", "", "", "", ""]

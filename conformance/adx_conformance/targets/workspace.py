@@ -32,7 +32,7 @@ class Exchange(Struct, frozen=True, kw_only=True):
     answer: Answer
     # Judged on what was really sent.
     violations: list[Difference]
-    sent: Request | None = None
+    # None for a recorded answer.
     milliseconds: float | None = None
 
 
@@ -58,15 +58,13 @@ def recorded(scenario: Scenario, router: Router) -> Playback:
 async def play(target: Target, router: Router, scenario: Scenario, needs: set[Need]) -> Playback:
     workspace = Workspace(target, router)
     playback = Playback()
+    operations = [router.call(step.request).id for step in scenario.steps]
     # Only in an environment of its own can a scenario tell that a list of commands is exactly right.
-    alone = not target.bare and (
-        bool(needs & {"cwd", "unshared"})
-        or any(router.call(step.request).id == "process.list" for step in scenario.steps)
-    )
+    alone = not target.bare and (bool(needs & {"cwd", "unshared"}) or "process.list" in operations)
     try:
         playback.prepared = await workspace.prepare(scenario, playback.preparation, alone=alone)
-        for step in scenario.steps if playback.prepared else ():
-            if router.call(step.request).id in target.hangs:
+        for step, operation in zip(scenario.steps, operations, strict=True):
+            if not playback.prepared or operation in target.hangs:
                 break
             started = time.monotonic()
             playback.steps.append(await workspace.take(scenario, step, playback.steps))
@@ -204,7 +202,6 @@ class Workspace:
             call=call,
             answer=answer,
             violations=violations(real_call),
-            sent=sent,
             milliseconds=milliseconds,
         )
 
