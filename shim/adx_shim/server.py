@@ -10,7 +10,6 @@ from gunicorn.app.base import BaseApplication
 from adx_shim import limits
 from adx_shim.environments.state import StateDirectory
 from adx_shim.errors import Refused
-from adx_shim.http.connection import server_request
 from adx_shim.settings import DEFAULT_BIND, Settings, is_loopback
 from adx_shim.worker import application
 
@@ -24,7 +23,7 @@ loglevel = "warning"
 control_socket_disable = True
 asgi_lifespan = "off"
 forwarded_allow_ips = ""
-# gunicorn would pick its C parser if that is installed, which drops a connection after a large body.
+# The tests run on this one. gunicorn would pick its C parser, which has no wheels, if that is installed.
 http_parser = "python"
 # Work whose caller has gone is cancelled after this many seconds.
 asgi_disconnect_grace_period = 1
@@ -46,10 +45,6 @@ def on_starting(arbiter: Any) -> None:
     except (Refused, OSError) as refusal:
         print(f"adx-shim: {refusal}", file=sys.stderr)
         sys.exit(2)
-
-
-def pre_request(worker: Any, request: Any) -> None:
-    server_request.set(request)
 
 
 class Application(BaseApplication):  # type: ignore[misc]

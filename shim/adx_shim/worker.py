@@ -8,15 +8,14 @@ import signal
 import sys
 import time
 import weakref
-from typing import Any
 
 from gunicorn.arbiter import Arbiter
-from gunicorn.asgi.protocol import ASGIProtocol
 from gunicorn.workers.gasgi import ASGIWorker
 
 from adx_shim import limits
 from adx_shim.environments.state import StateDirectory, try_lock
 from adx_shim.errors import Refused
+from adx_shim.http.connection import Connection
 from adx_shim.settings import Settings
 
 _PR_SET_PDEATHSIG = 1
@@ -36,7 +35,7 @@ class Worker(ASGIWorker):  # type: ignore[misc]
     def run(self) -> None:
         # Without this a worker would outlive a killed master, and keep the state locked.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-        self._connections = weakref.WeakSet[Any]()
+        self._connections = weakref.WeakSet[Connection]()
         status = 0
         try:
             self.loop.run_until_complete(self._serve_in_turn(Settings.load()))
@@ -71,14 +70,14 @@ class Worker(ASGIWorker):  # type: ignore[misc]
                 server.close()
             await self._drain(limits.DRAIN_SECONDS)
             for connection in list(self._connections):
-                if connection._awaiting_request:
+                if connection.idle:
                     connection.transport.close()
         # Calls that were cut off by the end of their guest now send their error.
         await self._drain(1)
         self.asgi.log.flush()
 
-    def _connect(self) -> Any:
-        connection = ASGIProtocol(self)
+    def _connect(self) -> Connection:
+        connection = Connection(self)
         self._connections.add(connection)
         return connection
 

@@ -6,30 +6,19 @@ import contextlib
 from typing import Any
 
 import yr
-from yr.local_mode.worker import Worker
 
-# Without an address, init runs `yr start` even in local mode. This one is never dialled.
-_NO_CLUSTER = "127.0.0.1:1"
+from adx_shim.engine import local_mode
 
-# Local mode keeps every result for ever in three private maps. Empty on a cluster.
+# Where local mode keeps its results. Empty on a cluster.
 _retained: list[dict[str, Any]] = []
 
 
 def start(address: str | None) -> None:
     """Join the cluster at `address`, or run yr inside this process if it is None."""
-    if address is not None:
+    if address is None:
+        _retained[:] = local_mode.start()
+    else:
         yr.init(yr.Config(server_address=address))
-        return
-    yr.init(yr.Config(local_mode=True, server_address=_NO_CLUSTER, log_level="ERROR"))
-    # An instance's own thread only passes each call on to its pool, at the price of a thread switch.
-    Worker.submit = lambda worker, task: worker.pool.submit(worker._execute, task)
-    local = yr.runtime_holder.global_runtime.get_runtime()
-    store = local._LocalModeRuntime__local_store
-    _retained[:] = (
-        store._LocalObjectStore__object_map,
-        store._LocalObjectStore__obj_future_map,
-        local._LocalModeRuntime__object_ids,
-    )
 
 
 def stop() -> None:

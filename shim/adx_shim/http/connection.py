@@ -1,11 +1,20 @@
-"""Really closes a connection. gunicorn sends an application's `Connection: close` but does not obey it."""
+"""gunicorn's HTTP connection, with two changes."""
 
-from contextvars import ContextVar
+from collections.abc import Awaitable
 from typing import Any
 
-# gunicorn's own request, set by its pre_request hook.
-server_request = ContextVar[Any]("server_request")
+from gunicorn.asgi.protocol import ASGIProtocol
 
 
-def close_after_response() -> None:
-    server_request.get().must_close = True
+class Connection(ASGIProtocol):  # type: ignore[misc]
+    @property
+    def idle(self) -> bool:
+        return bool(self._awaiting_request)
+
+    def _serve_http_request(self, *request: Any) -> Awaitable[bool]:
+        """Skip the task that gunicorn starts for work after a response, since the shim does none."""
+        return self._handle_http_request(*request)  # type: ignore[no-any-return]
+
+    def _will_close(self, *request: Any) -> bool:
+        """Also close after a body that was not read, whose rest must not pass for the next request."""
+        return not self._body_receiver._body_finished or bool(super()._will_close(*request))

@@ -18,7 +18,6 @@ from adx_shim import limits
 from adx_shim.dialect import Dialect
 from adx_shim.errors import ApiError
 from adx_shim.http.body import too_large
-from adx_shim.http.connection import close_after_response
 from adx_shim.http.errors import error_body, is_management
 from adx_shim.http.log import RequestLog
 from adx_shim.settings import is_loopback
@@ -98,9 +97,6 @@ class Guards:
         def watched_send(message: Message) -> Awaitable[None]:
             if "status" in message:
                 context.status = message["status"]
-                # Whatever is left of the body must not be taken for the next request.
-                if counted and not context.body_complete:
-                    close_after_response()
             elif message["type"] == "websocket.accept":
                 context.status = 101
             return send(message)
