@@ -4,7 +4,7 @@ MIB = 2**20
 
 # The design's limit for one JSON request. Uploads stream and have none.
 MAX_BODY_BYTES = 512 * MIB
-# A create request is a few kilobytes, and Linux allows a process 2 MiB of variables.
+# A create request is a few kilobytes, besides its variables.
 MAX_MANAGEMENT_BODY_BYTES = 4 * MIB
 # The contract's bound on a request id, and the design's on a trace id.
 MAX_REQUEST_ID_LENGTH = 128
@@ -16,6 +16,14 @@ KEEP_ALIVE_SECONDS = 75
 DRAIN_SECONDS = 10
 # Room for a 4,096-byte path in a query, with every byte percent-encoded.
 MAX_REQUEST_LINE_BYTES = 16 * 2**10
+# Commands watched on one socket: as many as one environment can have.
+MAX_SUBSCRIPTIONS = 4096
+
+# Answers kept for request ids. The official client retries within seconds, and gives every call an id.
+# Ten minutes also covers a person retrying by hand; the other two bound what steady traffic costs.
+REPLAY_SECONDS = 600.0
+MAX_REPLAY_ANSWERS = 10_000
+MAX_REPLAY_BYTES = 64 * MIB
 
 # About 10 MB and two descriptors each while idle.
 MAX_ENVIRONMENTS = 1000
@@ -23,6 +31,11 @@ MAX_SNAPSHOTS = 10_000
 MAX_VOLUMES = 1000
 # Each one adds to the time that bubblewrap needs to start.
 MAX_VOLUME_MOUNTS = 32
+# A working directory or a mount path: Linux's bound on a path, less room for the state directory in front.
+MAX_PATH_BYTES = 1024
+# Linux starts no process with a longer NAME=value, or with over 2 MiB of variables and arguments.
+MAX_VARIABLE_BYTES = 128 * 2**10 - 1
+MAX_ENV_BYTES = MIB
 # An id also names a directory, and fits in a DNS label.
 MAX_ID_LENGTH = 63
 # The usual soft limit of 1,024 is too few for the environments and their callers.

@@ -4,10 +4,12 @@ import contextlib
 import json
 import socket
 import uuid
+from urllib.parse import urlencode
 
 import pytest
+from websockets.sync.client import connect
 
-from shim_process import Sandbox
+from shim_process import Sandbox, eventually
 
 
 class Workplace(Sandbox):
@@ -41,6 +43,23 @@ class Workplace(Sandbox):
 
     def finish(self, command_id):
         return self.call("process.wait", command_id=command_id, timeout=30)
+
+    def shell_result(self):
+        def finished():
+            result = self.call("shell.poll", session_id="s")
+            return result["status"] == "done" and result
+
+        return eventually(finished)
+
+    def run_in_shell(self, command):
+        self.call("shell.run", session_id="s", command=command)
+        return self.shell_result()
+
+    def open_socket(self, target):
+        return connect(f"ws://{self.shim.address}{target}", proxy=None, open_timeout=30)
+
+    def open_pty(self, *command, **query):
+        return self.open_socket(f"{self.direct}/pty?{urlencode({'command': command, **query}, doseq=True)}")
 
     @contextlib.contextmanager
     def raw(self, method, target, headers="", body=b""):

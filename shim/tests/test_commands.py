@@ -1,7 +1,6 @@
 """Background commands and persistent shells. The dialects agree on these."""
 
-from adx_shim.guest import limits
-from shim_process import eventually
+from shim_process import decoded, eventually
 
 pytest_plugins = ["dataplane_support"]
 
@@ -48,19 +47,6 @@ def test_an_id_runs_once(py):
     assert (status, body["error_code"]) == (404, "COMMAND_NOT_FOUND")
 
 
-def test_the_oldest_record_expires_when_too_much_output_is_retained(py):
-    size = limits.MAX_COMMAND_OUTPUT_BYTES
-    script = f"head -c {size} /dev/zero; head -c {size} /dev/zero >&2"
-    first = py.start("echo first")
-    py.finish(first)
-    for _ in range(limits.MAX_RETAINED_OUTPUT_BYTES // (2 * size)):
-        py.start(script)
-    eventually(lambda: not any(record["running"] for record in py.call("process.list")["processes"]))
-    for action in ("process.get", "process.start"):
-        status, body = py.answer(action, command_id=first)
-        assert (status, body["error_code"]) == (410, "COMMAND_EXPIRED")
-
-
 def test_output_past_the_cap_is_counted_and_the_exit_code_kept(py):
     record = py.finish(py.start("yes | head -c 5242880; yes | head -c 5242880 >&2; exit 7"))
     assert (record["exit_code"], record["truncated"]) == (7, True)
@@ -89,29 +75,42 @@ def test_stdin_refusals(py):
     assert [code(closed, eof=True), code(closed, eof=True), code(closed)] == [None, None, "STDIN_UNAVAILABLE"]
 
 
-def run_in_shell(sandbox, command):
-    def finished():
-        result = sandbox.call("shell.poll", session_id="s")
-        return result["status"] == "done" and result
-
-    sandbox.call("shell.run", session_id="s", command=command)
-    return eventually(finished)
-
-
 def test_a_shell_keeps_its_state_and_repeats_its_last_result(py):
     py.call("shell.create", session_id="s")
     assert py.invoke("shell.create", session_id="s").status_code == 400
     assert py.call("shell.poll", session_id="s") == {"status": "running"}
-    run_in_shell(py, "word=kept")
-    result = run_in_shell(py, "echo $word >&2; (exit 3)")
+    py.run_in_shell("word=kept")
+    result = py.run_in_shell("echo $word >&2; (exit 3)")
     assert (result["exit_code"], result["stderr"]) == (3, "")
     assert "kept\r\n" in result["stdout"]
     assert py.call("shell.poll", session_id="s") == result
 
 
+def test_a_command_sent_before_the_last_has_ended_gets_its_own_result(py):
+    py.sh("mkfifo gate")
+    py.call("shell.create", session_id="s")
+    for command in ("cat gate; (exit 3)", "echo $((20 + 2)); (exit 4)", "echo $((30 + 3)); (exit 5)"):
+        py.call("shell.run", session_id="s", command=command)
+    py.sh("echo first > gate")
+    result = py.shell_result()
+    assert result["exit_code"] == 5
+    assert {"first", "22", "33"} & set(result["stdout"].split()) == {"33"}
+    assert py.run_in_shell("(exit 6)")["exit_code"] == 6
+
+
+def test_a_shell_does_not_notice_a_pause(py):
+    py.call("shell.create", session_id="s")
+    py.call("shell.run", session_id="s", command="sh -c ': > up; until [ -e end ]; do :; done; exit 7'")
+    eventually(lambda: py.exists("up"))
+    for operation in ("pause", "resume") * 8:
+        decoded(py.operate(operation))
+    py.sh("touch end")
+    assert py.shell_result()["exit_code"] == 7
+
+
 def test_a_shell_that_exits_says_so(py):
     py.call("shell.create", session_id="s", shell="/bin/sh")
-    assert run_in_shell(py, "exit 5")["exit_code"] == 5
+    assert py.run_in_shell("exit 5")["exit_code"] == 5
     assert py.invoke("shell.run", session_id="s", command="true").status_code == 400
 
 

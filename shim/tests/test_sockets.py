@@ -1,25 +1,14 @@
 """The PTY and command-watch WebSockets."""
 
 import json
-from urllib.parse import urlencode
+from socket import SHUT_RDWR
 
 import pytest
 from websockets.exceptions import InvalidStatus
-from websockets.sync.client import connect
 
 from shim_process import V1, eventually
 
 pytest_plugins = ["dataplane_support"]
-
-
-def open_socket(sandbox, target):
-    return connect(f"ws://{sandbox.shim.address}{target}", proxy=None, open_timeout=30)
-
-
-def open_pty(sandbox, *command, **query):
-    return open_socket(
-        sandbox, f"{sandbox.direct}/pty?{urlencode({'command': command, **query}, doseq=True)}"
-    )
 
 
 def event(socket):
@@ -33,7 +22,7 @@ def rest(socket):
 
 
 def test_a_terminal_takes_keys_sizes_and_eof(py):
-    with open_pty(py, "sh", "-c", "stty size; read line; stty size; cat; exit 4", rows=10, cols=20) as socket:
+    with py.open_pty("sh", "-c", "stty size; read line; stty size; cat; exit 4", rows=10, cols=20) as socket:
         started = event(socket)
         assert (started["type"], started["version"]) == ("started", 1)
         assert socket.recv(30).startswith(b"10 20")
@@ -47,7 +36,7 @@ def test_a_terminal_takes_keys_sizes_and_eof(py):
 
 @pytest.mark.parametrize(("command", "ending"), [("true", "exited"), ("no-such-program", "error")])
 def test_a_quick_end_waits_for_the_callers_first_frame(py, command, ending):
-    with open_pty(py, command) as socket:
+    with py.open_pty(command) as socket:
         while event(socket)["type"] != ending:
             pass
         with pytest.raises(TimeoutError):
@@ -58,39 +47,58 @@ def test_a_quick_end_waits_for_the_callers_first_frame(py, command, ending):
 
 
 def test_control_c_reaches_the_foreground_process(py):
-    with open_pty(py, "sleep", "60") as socket:
+    with py.open_pty("sleep", "60") as socket:
         event(socket)
         socket.send(b"\x03")
         assert rest(socket)[1]["exit_code"] == 130
 
 
 def test_all_output_arrives_before_the_exit(py):
-    with open_pty(py, "seq", "300000") as socket:
+    with py.open_pty("seq", "300000") as socket:
+        socket.send("RESIZE:80:24")
         event(socket)
         assert rest(socket)[0].split() == [b"%d" % number for number in range(1, 300_001)]
 
 
 def test_closing_the_socket_ends_the_process(py):
-    with open_pty(py, "sh", "-c", "echo $$; exec sleep 60") as socket:
+    with py.open_pty("sh", "-c", "echo $$; exec sleep 60") as socket:
         event(socket)
         pid = int(socket.recv(30))
     eventually(lambda: py.call("process.exec", cmd=f"kill -0 {pid}")["exit_code"])
 
 
+def test_a_caller_that_vanishes_behind_unread_input_ends_the_process(py):
+    with py.open_pty("sh", "-c", "stty raw -echo; echo $$; exec sleep 60") as socket:
+        event(socket)
+        pid = int(socket.recv(30))
+        for _ in range(100):
+            socket.send(b"x" * 2000)
+        socket.socket.shutdown(SHUT_RDWR)
+    eventually(lambda: py.call("process.exec", cmd=f"kill -0 {pid}")["exit_code"])
+
+
 def test_failures_are_error_events(py):
-    with open_pty(py, "no-such-program") as socket:
+    with py.open_pty("no-such-program") as socket:
         assert "No such file" in event(socket)["message"]
-    with open_pty(py, "sleep", "60") as socket:
+    with py.open_pty("sleep", "60") as socket:
+        socket.send("RESIZE:80:24")
         event(socket)
         py.delete()
         assert rest(socket)[1]["type"] == "error"
 
 
 def test_a_bad_terminal_request_is_refused_before_the_upgrade(py):
-    queries = ["", "command=", "command=sh&rows=0", "command=sh&protocol=v2", "command=a&" * 257]
+    queries = [
+        "",
+        "command=",
+        "command=sh&rows=0",
+        "command=sh&cols=65536",
+        "command=sh&protocol=v2",
+        "command=a&" * 257,
+    ]
     for target in (*(f"{py.direct}/pty?{query}" for query in queries), "/direct/nobody/pty?command=sh"):
         with pytest.raises(InvalidStatus, match=r"HTTP 4\d\d"):
-            open_socket(py, target)
+            py.open_socket(target)
 
 
 def test_watch_reports_running_finished_and_unknown_commands(py):
@@ -103,7 +111,7 @@ def test_watch_reports_running_finished_and_unknown_commands(py):
         return state["commandId"], state["status"]
 
     kept, dropped = py.start("sleep 60"), py.start("sleep 60")
-    with open_socket(py, f"{V1}/commands/watch") as socket:
+    with py.open_socket(f"{V1}/commands/watch") as socket:
         assert event(socket) == {
             "op": "ready",
             "protocolVersion": 1,

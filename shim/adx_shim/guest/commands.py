@@ -281,9 +281,9 @@ def _run_to_end(command: _Command, process: subprocess.Popen[bytes], timeout: fl
 
 def _finish(command: _Command, status: str) -> None:
     command.advance(status, "finished_at_ms")
+    _registry.retire(command)  # First, so that whoever waited finds room for another command.
     for waiter in command.waiters.copy():
         waiter.set()
-    _registry.retire(command)
 
 
 def _drain(pipes: list[int]) -> None:

@@ -8,6 +8,7 @@ import signal
 import threading
 import time
 
+from . import limits
 from .server import Call
 
 RESERVED_PREFIX = "ADX_"
@@ -19,6 +20,8 @@ _gate = threading.Condition()
 _frozen = False
 _changing = 0
 _keeper = 0
+# While the processes are stopped: those that their user had stopped, which a thaw leaves so.
+_stay_stopped: set[int] | None = None
 
 
 class Changing:
@@ -52,21 +55,24 @@ def entrypoint(call: Call) -> bytes:
 
 
 def freeze(call: Call) -> bytes:
-    global _frozen
+    global _frozen, _stay_stopped
     with _gate:
         _frozen = True
         call.detach()
         _gate.wait_for(lambda: not (_changing and _frozen))
-        if _frozen:
-            _signal_all(signal.SIGSTOP)
+        if _frozen and _stay_stopped is None:
+            _stay_stopped = _stop_all()
     return b"{}"
 
 
 def thaw(call: Call) -> bytes:
-    global _frozen
+    global _frozen, _stay_stopped
     with _gate:
-        _frozen = False
-        _signal_all(signal.SIGCONT)
+        if _stay_stopped is not None:
+            for pid in reversed(_family()):
+                if pid not in _stay_stopped:
+                    _signal(pid, signal.SIGCONT)
+        _frozen, _stay_stopped = False, None
         _gate.notify_all()
     return b"{}"
 
@@ -84,41 +90,66 @@ def fork_keeper() -> None:
         pass
     with contextlib.suppress(ChildProcessError):
         while True:
-            _signal_descendants(_keeper, signal.SIGKILL)
+            _signal_all(signal.SIGKILL)
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
             time.sleep(0.001)
     os._exit(0)
 
 
+def _stop_all() -> set[int]:
+    """Stop every process, and return those that were stopped already.
+
+    A shell that saw its job stop would abandon it. So a parent stops before its children do, and
+    `thaw` continues it after them.
+    """
+    family = _family()
+    stopped_already = {pid for pid, member in family.items() if member.state == b"T"}
+    parents = {member.parent for member in family.values()}
+    deadline = time.monotonic() + limits.STOP_SECONDS
+    for pid in filter(parents.__contains__, family):
+        with contextlib.suppress(OSError, IndexError):
+            os.kill(pid, signal.SIGSTOP)
+            while _Process(pid).state in b"RS" and time.monotonic() < deadline:
+                time.sleep(0.0005)
+    _signal_all(signal.SIGSTOP)
+    return stopped_already
+
+
 def _signal_all(number: int) -> None:
+    """Without a pid namespace, go on until a pass finds nothing newly forked."""
     if os.getpid() == 1:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(-1, number)
-    else:
-        # Without its keeper this process has a stranger for a parent, whose children are not ours.
-        _signal_descendants(_keeper if os.getppid() == _keeper else os.getpid(), number)
-
-
-def _signal_descendants(root: int, number: int) -> None:
-    """Signal all below `root` but this process, again until a pass finds nothing newly forked."""
-    seen = {os.getpid()}
-    while fresh := _descendants(root) - seen:
+        _signal(-1, number)
+        return
+    seen: set[int] = set()
+    while fresh := _family().keys() - seen:
         for pid in fresh:
-            with contextlib.suppress(OSError):
-                os.kill(pid, number)
-        if number == signal.SIGCONT:
-            return
+            _signal(pid, number)
         seen |= fresh
 
 
-def _descendants(root: int) -> set[int]:
-    children: dict[int, list[int]] = {}
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as status:
-            parent = int(status.read().rpartition(b")")[2].split()[1])
-            children.setdefault(parent, []).append(int(pid))
-    found = children.pop(root, [])
-    for member in found:
-        found += children.pop(member, [])
-    return set(found)
+def _signal(pid: int, number: int) -> None:
+    with contextlib.suppress(OSError):
+        os.kill(pid, number)
+
+
+class _Process:
+    def __init__(self, pid: int) -> None:
+        with open(f"/proc/{pid}/stat", "rb") as status:
+            fields = status.read().rpartition(b")")[2].split()
+        self.state, self.parent = fields[0], int(fields[1])
+
+
+def _family() -> dict[int, _Process]:
+    """The environment's processes but this one, parents before their children."""
+    children: dict[int, dict[int, _Process]] = {}
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with contextlib.suppress(OSError, IndexError):
+            process = _Process(pid)
+            children.setdefault(process.parent, {})[pid] = process
+    # Without its keeper this process has a stranger for a parent, whose children are not ours.
+    root = _keeper if _keeper and os.getppid() == _keeper else os.getpid()
+    found = list(children.pop(root, {}).items())
+    for pid, _ in found:
+        found += children.pop(pid, {}).items()
+    return {pid: process for pid, process in found if pid != os.getpid()}

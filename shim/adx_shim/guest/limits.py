@@ -32,6 +32,9 @@ SHELL_POLL_SECONDS = 0.05
 # How long to wait for a shell's prompt before typing anyway.
 PROMPT_SECONDS = 2.0
 
+# How long a freeze waits for parents to stop before it stops their children anyway.
+STOP_SECONDS = 2.0
+
 # The names and paths in one search result. execd refuses 717,000 bytes of them and passes 9,000
 # short entries; its exact budget is unknown, so this is about the most that fits both.
 MAX_SEARCH_TEXT_BYTES = 700_000

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 # The official client strips this prompt and this marker from what a shell prints.
 _PROMPT = b"__EXECD_PROMPT__ "
-_MARKER_COMMAND = b"echo __EXECD_DONE_$?__\n"
-_MARKER = re.compile(rb"__EXECD_DONE_(\d{1,9})__")
+_MARKER_COMMAND = b"echo __EXECD_DONE_$?__%b\n"
+_MARKER = rb"__EXECD_DONE_(\d{1,9})__%b"
 _MARKER_BYTES = 32
 # A wrapped echo would reach the client as output, since it drops only the first line.
 _SHELL_COLUMNS = 32_000
@@ -36,7 +36,11 @@ class _Terminal:
     """A session leader on its own terminal. The thread that makes it must call `pump`."""
 
     def __init__(self, call: Call, argv: list[str], env: dict[str, str], rows: int, columns: int) -> None:
-        self._master, self._slave = os.openpty()
+        try:
+            self._master, self._slave = os.openpty()
+        except OSError as error:
+            message = f"no terminal is free: {describe(error)}"
+            raise Failure(429, message, error_code="RESOURCE_EXHAUSTED") from None
         self._lock = threading.Lock()
         self.exit_code: int | None = None
         try:
@@ -113,6 +117,8 @@ def attach(call: Call, argv: list[str], rows: int, columns: int) -> Json:
     """The PTY socket: an empty piece says that it started, the rest are output, the answer is its exit."""
     terminal = _Terminal(call, argv, {"TERM": "xterm-256color"} | lifecycle.variables, rows, columns)
     call.on_cancel = terminal.hang_up
+    if call.cancelled:  # While a freeze held up the start.
+        terminal.hang_up()
 
     def forward_input() -> None:
         with contextlib.suppress(Cancelled, OSError):
@@ -139,9 +145,21 @@ class _Shell:
         self.output = bytearray()
         self.tail = b""
         self.truncated = False
+        self.used = False
+        self.tag = b""
         self.result: Json | None = None
         self.prompts = True
         self.prompt_due = True
+
+    def begin(self) -> bytes:
+        """Start on a command, and return what to type after it.
+
+        If the last one has not ended, its marker is still to come, so this one's gets a tag.
+        """
+        self.tag = f"{os.urandom(3).hex()}__".encode() if self.used and self.result is None else b""
+        self.output.clear()
+        self.tail, self.truncated, self.result, self.used = b"", False, None, True
+        return _MARKER_COMMAND % self.tag
 
     def take(self, data: bytes) -> None:
         with self.changed:
@@ -149,7 +167,7 @@ class _Shell:
             self.tail = recent[-_MARKER_BYTES:]
             if self.result is None:
                 self.output += data
-                if marker := _MARKER.search(recent):
+                if marker := re.search(_MARKER % self.tag, recent):
                     del self.output[len(self.output) - len(recent) + marker.start() :]
                     self.finish(int(marker[1]))
                     self.prompt_due, recent = True, recent[marker.end() :]
@@ -162,7 +180,8 @@ class _Shell:
 
     def finish(self, exit_code: int) -> None:
         notice = f"output past {limits.MAX_SHELL_OUTPUT_BYTES} bytes was dropped" if self.truncated else ""
-        stdout = self.output.decode(errors="replace")
+        own = re.split(_MARKER % b"(?:[0-9a-f]{6}__)?", self.output)[-1] if self.tag else self.output
+        stdout = own.decode(errors="replace")
         self.result = {"status": "done", "stdout": stdout, "stderr": notice, "exit_code": exit_code}
         self.output.clear()
 
@@ -205,10 +224,9 @@ def run(call: Call, session_id: str, command: bytes) -> Json:
         session.await_prompt()
         if session.terminal.exit_code is not None:
             raise Failure(400, f"the shell of session {session_id} has exited")
-        session.output.clear()
-        session.tail, session.truncated, session.result = b"", False, None
+        marker_command = session.begin()
     try:
-        session.terminal.type(command + b"\n" + _MARKER_COMMAND, limits.STALL_SECONDS)
+        session.terminal.type(command + b"\n" + marker_command, limits.STALL_SECONDS)
     except OSError as error:
         raise Failure(400, f"write failed: {describe(error)}") from None
     return {"error": None}

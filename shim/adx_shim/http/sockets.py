@@ -10,6 +10,7 @@ import msgspec
 from falcon import WebSocketDisconnected
 from falcon.asgi import App, Request, Response, WebSocket
 
+from adx_shim import limits
 from adx_shim.actions.base import Name
 from adx_shim.dialect import Dialect
 from adx_shim.engine.channel import Call, GuestFailed
@@ -21,17 +22,18 @@ from adx_shim.http.direct import PREFIX, Query, Resource, deadline_of
 # Both from the contract.
 MAX_PTY_ARGUMENTS = 256
 MAX_PTY_SIZE = 65_535
-# As many commands as one environment can have.
-MAX_SUBSCRIPTIONS = 4096
 
 # The official client sends its size before it reads, and loses a quick result if the socket has closed.
 _FIRST_FRAME_SECONDS = 2
+_PROBE_SECONDS = 0.25
 _RESIZE = re.compile("RESIZE:([0-9]{1,5}):([0-9]{1,5})")
 _END_OF_TRANSMISSION = b"\x04"
 _POLICY_VIOLATION = 1008
 
 
 def add_routes(app: App[Request, Response], environments: Environments, dialect: Dialect) -> None:
+    # gunicorn queues messages already, and Falcon's own queue leaves its task behind after a broken write.
+    app.ws_options.max_receive_queue = 0
     app.add_route(f"{PREFIX}/pty", Pty(environments))
     app.add_route("/api/environment/v1/commands/watch", Watch(environments))
 
@@ -109,12 +111,21 @@ async def _forward_keys(ws: WebSocket, call: Call, spoken: asyncio.Event) -> dic
         message = await _next_message(ws)
         spoken.set()
         if isinstance(message, bytes):
-            await call.send(wire.KEYS + message)
+            await _pass_on(ws, call, wire.KEYS + message)
         elif message == "STDIN_EOF":
-            await call.send(wire.KEYS + _END_OF_TRANSMISSION)
+            await _pass_on(ws, call, wire.KEYS + _END_OF_TRANSMISSION)
         elif size := _RESIZE.fullmatch(message):
             columns, rows = (min(max(int(number), 1), MAX_PTY_SIZE) for number in size.groups())
-            await call.send(b"%b%d %d" % (wire.RESIZE, rows, columns))
+            await _pass_on(ws, call, b"%b%d %d" % (wire.RESIZE, rows, columns))
+
+
+async def _pass_on(ws: WebSocket, call: Call, piece: bytes) -> None:
+    """While the process takes no input the socket is not read, and only a write shows that it has closed."""
+    while True:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_PROBE_SECONDS):
+                return await call.send(piece)
+        await ws.send_data(b"")
 
 
 class _Identity(msgspec.Struct, frozen=True, rename="camel"):
@@ -155,10 +166,11 @@ class Watch(Resource):
                 earlier.cancel()
             if request.op == "unsubscribe":
                 continue
-            if len(followers) < MAX_SUBSCRIPTIONS:
+            if len(followers) < limits.MAX_SUBSCRIPTIONS:
                 followers[command] = asyncio.create_task(self._follow(ws, command, followers))
             else:
-                await _report(ws, command, {"error": f"one socket can watch {MAX_SUBSCRIPTIONS} commands"})
+                refusal = f"one socket can watch {limits.MAX_SUBSCRIPTIONS} commands"
+                await _report(ws, command, {"error": refusal})
 
     async def _follow(
         self, ws: WebSocket, command: _Identity, followers: dict[_Identity, asyncio.Task[None]]
