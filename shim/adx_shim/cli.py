@@ -42,7 +42,11 @@ def serve(**options: str | None) -> None:
 
     Each option can also be set by a variable: ADX_SHIM_BIND, ADX_SHIM_STATE_DIR and so on.
     """
-    os.environ.update({f"ADX_SHIM_{name.upper()}": value for name, value in options.items() if value})
+    for name, value in options.items():
+        if value == "":  # `--token "$UNSET"` must not serve without one.
+            raise click.BadParameter("it is empty", param_hint=f"--{name.replace('_', '-')}")
+        if value:
+            os.environ[f"ADX_SHIM_{name.upper()}"] = value
     from adx_shim.server import Application
 
     try:

@@ -47,7 +47,7 @@ def run(command: Sequence[str | Path], seconds: float | None = None) -> str:
         raise TimeoutError(errno.ETIMEDOUT, f"the files were not copied within {seconds} s") from None
     if done.returncode:
         complaint = done.stderr.partition("\n")[0]
-        codes = (code for code in (errno.ENOSPC, errno.EDQUOT) if complaint.endswith(os.strerror(code)))
+        codes = (code for code in errno.errorcode if complaint.endswith(f": {os.strerror(code)}"))
         raise OSError(next(codes, errno.EIO), complaint)
     return done.stdout
 

@@ -8,11 +8,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-# The official client retries within seconds; ten minutes also covers a person retrying by hand.
-MAX_AGE_SECONDS = 600.0
-# The official client gives every call an id, so these two bound what steady traffic costs.
-MAX_ANSWERS = 10_000
-MAX_BYTES = 64 * 2**20
+from adx_shim import limits
 
 T = TypeVar("T")
 
@@ -31,11 +27,12 @@ class _Attempt(Generic[T]):
 class ReplayCache(Generic[T]):
     """Keeps answers, oldest out first. Work that raises is not kept, so its retry runs afresh."""
 
-    def __init__(self, size_of: Callable[[T], int] = lambda _: 0) -> None:
+    def __init__(self, size_of: Callable[[T], int]) -> None:
         self._size_of = size_of
         self._attempts: dict[Hashable, _Attempt[T]] = {}
         self._answered: OrderedDict[Hashable, tuple[float, int]] = OrderedDict()
         self._bytes = 0
+        self._timer: asyncio.TimerHandle | None = None
 
     async def run(
         self, key: Hashable, request: bytes, work: Callable[[], Awaitable[T]], *, abandon: bool = False
@@ -43,14 +40,14 @@ class ReplayCache(Generic[T]):
         """Answer `request`, calling `work` only if `key` is new.
 
         The work outlives a caller that goes away, so that a retry finds its answer. With `abandon`
-        it is cancelled once nobody waits.
+        it is harmless to repeat: it is cancelled once nobody waits, and its answer is not kept if that
+        would push out all others.
         """
-        self._evict()
         digest = hashlib.sha256(request).digest()
         attempt = self._attempts.get(key)
         if attempt is None:
             attempt = self._attempts[key] = _Attempt(digest, asyncio.ensure_future(work()))
-            attempt.outcome.add_done_callback(lambda outcome: self._settle(key, outcome))
+            attempt.outcome.add_done_callback(lambda outcome: self._settle(key, outcome, abandon))
         elif attempt.digest != digest:
             raise ReplayConflict("this request id was already used for a different request")
         attempt.waiters += 1
@@ -61,25 +58,36 @@ class ReplayCache(Generic[T]):
             if abandon and not attempt.waiters and attempt.outcome.cancel():
                 del self._attempts[key]
 
-    def _settle(self, key: Hashable, outcome: asyncio.Future[T]) -> None:
+    def _settle(self, key: Hashable, outcome: asyncio.Future[T], repeatable: bool) -> None:
         failed = outcome.cancelled() or outcome.exception()
         attempt = self._attempts.get(key)
         if attempt is None or attempt.outcome is not outcome:
             return
-        if failed:
+        size = 0 if failed else self._size_of(outcome.result())
+        if failed or (repeatable and size > limits.MAX_REPLAY_BYTES):
             del self._attempts[key]
             return
-        size = self._size_of(outcome.result())
         self._evict(room_for=size)
-        self._answered[key] = (time.monotonic() + MAX_AGE_SECONDS, size)
+        self._answered[key] = (time.monotonic() + limits.REPLAY_SECONDS, size)
         self._bytes += size
+        if self._timer is None:
+            self._expire()
+
+    def _expire(self) -> None:
+        """Runs by the clock, so that a shim which has gone quiet frees its answers too."""
+        self._evict()
+        self._timer = None
+        if self._answered:
+            expires, _ = next(iter(self._answered.values()))
+            self._timer = asyncio.get_running_loop().call_later(expires - time.monotonic(), self._expire)
 
     def _evict(self, room_for: int | None = None) -> None:
         now = time.monotonic()
         while self._answered:
             key, (expires, size) = next(iter(self._answered.items()))
             crowded = room_for is not None and (
-                len(self._answered) >= MAX_ANSWERS or self._bytes + room_for > MAX_BYTES
+                len(self._answered) >= limits.MAX_REPLAY_ANSWERS
+                or self._bytes + room_for > limits.MAX_REPLAY_BYTES
             )
             if expires > now and not crowded:
                 break

@@ -235,6 +235,12 @@ def test_env_replaces_a_clean_default(py_shim):
     assert names(py_shim.create(env={"ONLY": "1"})) == {"ONLY"}
 
 
+def test_a_reserved_variable_is_named_as_unapplied(py_shim):
+    result = decoded(py_shim.http.post(ENVIRONMENTS, json={"env": {"ADX_A": "1", "B": "2"}}))
+    with Sandbox(py_shim, result["environmentId"]) as sandbox:
+        assert (result["unapplied"], sandbox.sh("echo $ADX_A$B")) == (["env.ADX_A"], "2\n")
+
+
 def test_delete_leaves_no_process_or_file(new_shim):
     shim = new_shim().start()
     sandbox = shim.create()

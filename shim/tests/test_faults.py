@@ -27,17 +27,6 @@ def guest_holds(sandbox, name):
     return any(link.endswith(name) for link in links)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def silent_fifos(execd_shim):
-    """Begun before the first test and collected by the last, since it takes the whole stall limit."""
-    with ThreadPoolExecutor() as pool, Workplace(execd_shim) as sandbox:
-        sandbox.sh("mkfifo unwritten unread")
-        yield [
-            pool.submit(sandbox.answer, "file.read", path="unwritten"),
-            pool.submit(sandbox.answer, "file.write", path="unread", data="x"),
-        ]
-
-
 def test_slow_calls_delay_no_other(py):
     py.sh("mkfifo gate; mkdir waiting")
     with contextlib.ExitStack() as callers:
@@ -139,9 +128,3 @@ def test_deeply_nested_json_and_paths(py):
 def test_a_pathological_glob_is_quick(execd):
     execd.sh(f"touch {'a' * 250}")
     assert execd.call("file.search", path=".", pattern="*a" * 200 + "*[b]", timeout_ms=5000)["entries"] == []
-
-
-def test_the_wait_for_a_silent_fifo_ends(silent_fifos):
-    for call in silent_fifos:
-        status, body = call.result()
-        assert (status, "no progress" in body["error"]) == (400, True)

@@ -124,6 +124,24 @@ def test_a_snapshot_is_of_one_moment(py_shim):
     assert first - last in (0, 1)
 
 
+def test_a_process_that_its_user_stopped_stays_stopped(py_shim):
+    with py_shim.create() as sandbox:
+        pid = sandbox.sh("sleep 600 & kill -STOP $!; echo $!").strip()
+        eventually(lambda: "stopped" in sandbox.sh(f"cat /proc/{pid}/status"))
+        sandbox.snapshot()
+        assert "stopped" in sandbox.sh(f"cat /proc/{pid}/status")
+
+
+def test_a_name_is_free_once_its_environment_is_not_found(py_shim):
+    old = py_shim.create(name="reused")
+    old.sh("seq 3000 | xargs touch")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(old.delete)
+        eventually(lambda: old.status is None)
+        with py_shim.create(name="reused") as new:
+            assert new.sh("ls") == ""
+
+
 def test_deleting_a_snapshot_does_not_break_a_create_from_it(py_shim):
     with py_shim.create() as source:
         source.sh("seq 1000 | xargs touch")

@@ -201,7 +201,7 @@ def test_the_command_line(new_shim):
     assert json.loads(command(*create, "--yes").stdout)["name"] == "a\x1b"
     again = command(*create, "--yes")
     assert (again.returncode, again.stderr) == (1, "adx-shim: conflict: volume a\\x1b exists already\n")
-    assert "E8004" in command("run", "nothing").stderr
+    assert "E8004" in command("run", "not UTF-8 \udcff").stderr
     assert "not JSON" in command("run", "volumes.list", "--input", "{").stderr
     assert "unauthenticated" in cli(shim.url, "list").stderr
 

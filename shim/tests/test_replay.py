@@ -1,9 +1,10 @@
 import asyncio
 import functools
+import weakref
 
 import pytest
 
-from adx_shim import replay
+from adx_shim import limits
 from adx_shim.replay import ReplayCache, ReplayConflict
 
 
@@ -23,6 +24,10 @@ class Work:
         return number
 
 
+def ten_bytes(answer):
+    return 10
+
+
 def run_async(test):
     return functools.wraps(test)(lambda **fixtures: asyncio.run(test(**fixtures)))
 
@@ -34,7 +39,7 @@ async def turns():
 
 @run_async
 async def test_duplicates_run_once_and_another_request_conflicts():
-    cache, work = ReplayCache(), Work(held=True)
+    cache, work = ReplayCache(ten_bytes), Work(held=True)
     racing = asyncio.gather(*(cache.run("a", b"1", work) for _ in range(5)))
     await turns()
     work.released.set()
@@ -48,7 +53,7 @@ async def test_duplicates_run_once_and_another_request_conflicts():
 @run_async
 async def test_work_outlives_its_caller_unless_it_may_be_abandoned():
     for abandon, answer in ((False, 1), (True, 2)):
-        cache, work = ReplayCache(), Work(held=True)
+        cache, work = ReplayCache(ten_bytes), Work(held=True)
         caller = asyncio.ensure_future(cache.run("a", b"", work, abandon=abandon))
         await turns()
         caller.cancel()
@@ -62,24 +67,31 @@ async def test_a_failure_does_not_use_up_the_id():
     async def fail():
         raise OSError
 
-    cache = ReplayCache()
+    cache = ReplayCache(ten_bytes)
     with pytest.raises(OSError, match=r"^$"):
         await cache.run("a", b"1", fail)
     assert await cache.run("a", b"2", Work()) == 1
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_ANSWERS", 2), ("MAX_BYTES", 20)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_REPLAY_ANSWERS", 2), ("MAX_REPLAY_BYTES", 20)])
 def test_the_oldest_answer_leaves_first(monkeypatch, limit, value):
     async def answers():
-        cache, work = ReplayCache(size_of=lambda _: 10), Work()
+        cache, work = ReplayCache(ten_bytes), Work()
         return [await cache.run(key, b"", work) for key in "abcbca"]
 
-    monkeypatch.setattr(replay, limit, value)
+    monkeypatch.setattr(limits, limit, value)
     assert asyncio.run(answers()) == [1, 2, 3, 2, 3, 4]
 
 
 @run_async
-async def test_old_answers_expire(monkeypatch):
-    monkeypatch.setattr(replay, "MAX_AGE_SECONDS", 0)
-    cache, work = ReplayCache(), Work()
-    assert [await cache.run("a", b"", work) for _ in range(2)] == [1, 2]
+async def test_old_answers_are_freed_with_no_further_request(monkeypatch):
+    async def answer():
+        return Work()
+
+    monkeypatch.setattr(limits, "REPLAY_SECONDS", 0.01)
+    cache = ReplayCache(ten_bytes)
+    for key in "aab":
+        kept = weakref.ref(await cache.run(key, b"", answer))
+        await asyncio.sleep(0.03)
+        await turns()
+        assert kept() is None

@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -16,17 +17,13 @@ from shim_process import ENVIRONMENTS, SERVE, V1, Sandbox, decoded, descendants,
 GUNICORN = (sys.executable, "-m", "gunicorn", "-c", "python:adx_shim.server")
 
 
-def with_limits(**lowered):
-    """A shim whose limits are low enough to reach."""
-    script = f"from adx_shim import cli, limits; vars(limits).update({lowered}); cli.main()"
-    return (sys.executable, "-c", script, "serve")
-
-
 def test_plain_gunicorn_serves(new_shim):
     shim = new_shim(command=GUNICORN, dialect="execd").start()
     assert shim.http.get("/healthz").json()["dialect"] == "execd"
     assert shim.create().sh("echo hi") == "hi\n"
-    assert shim.stop() == 0
+    processes = descendants(shim.process.pid)
+    assert shim.stop(signal.SIGINT) == 0
+    assert running(processes) == []
 
 
 @pytest.mark.parametrize(
@@ -40,6 +37,7 @@ def test_plain_gunicorn_serves(new_shim):
         ((*SERVE, "--bind", "localhost:port"), "not a valid port"),
         ((*SERVE, "--network", "host"), "needs --token"),
         ((*SERVE, "--token", "two words"), "printable ASCII"),
+        ((*SERVE, "--token", ""), "--token: it is empty"),
     ],
 )
 def test_a_set_up_that_cannot_work_is_refused(new_shim, command, reason):
@@ -128,8 +126,11 @@ def test_everything_survives(new_shim, how):
 
 def test_a_start_repairs_what_a_crash_left(new_shim):
     shim = new_shim().start()
-    reloading, damaged = shim.create(), shim.create()
+    reloading, damaged, expired = shim.create(), shim.create(), shim.create()
+    decoded(expired.operate("pause"))
+    decoded(expired.operate("resume"))
     reloading.sh("touch file")
+    shim.provider("volumes.create", name="damaged")
     shim.stop()
     environments = shim.state / "environments"
     home = environments / reloading.id
@@ -140,15 +141,19 @@ def test_a_start_repairs_what_a_crash_left(new_shim):
         shim.state / "snapshots/half",
     ):
         debris.mkdir(parents=True)
+    next(environments.glob(f"{expired.id}/restore-*")).rename(shim.state / "scratch/expired")
     (home / "root").rename(home / "incoming/root")
-    (environments / damaged.id / "record.json").write_text("{")
+    for record in (environments / damaged.id / "record.json", *shim.state.glob("volumes/*/record.json")):
+        record.write_text("{")
 
     shim.start()
     assert reloading.sh("ls") == "file\n"
     assert sorted(os.listdir(home)) == ["record.json", "root"]
-    assert sorted(os.listdir(environments)) == sorted([reloading.id, damaged.id])
+    assert sorted(os.listdir(environments)) == sorted([reloading.id, damaged.id, expired.id])
+    assert [expired.operate(operation).status_code for operation in ("reload", "pause")] == [409, 200]
     assert f"{damaged.id} is left alone" in shim.log
     assert shim.http.post(ENVIRONMENTS, json={"name": damaged.id}).status_code == 409
+    assert shim.provider("volumes.create", name="damaged").status_code == 409
     eventually(lambda: not os.listdir(shim.state / "scratch") + os.listdir(shim.state / "snapshots"))
 
 
@@ -172,6 +177,9 @@ def test_a_full_disk_is_a_clear_error_that_damages_nothing(new_shim, require, is
         command=command, state_dir=tmp_path / "small/state", isolation=isolation if root else "none"
     )
     sandbox = shim.start().create()
+    expiring = shim.create()
+    decoded(expiring.operate("pause", {"retention": {"kind": "ttl", "ttlSeconds": 2}}))
+    decoded(expiring.operate("resume"))
     checksum = sandbox.sh("head -c 10000000 /dev/urandom > big; cksum big")
 
     for operation in ("snapshots", "pause"):
@@ -181,6 +189,9 @@ def test_a_full_disk_is_a_clear_error_that_damages_nothing(new_shim, require, is
     assert shim.http.post(ENVIRONMENTS, json={"name": "late"}).status_code == 507
     assert shim.provider("volumes.create", name="late").status_code == 507
 
+    seen_by_shim = Path(f"/proc/{shim.process.pid}/root{shim.state}")
+    eventually(lambda: not list(seen_by_shim.glob("environments/*/restore-*")))
+
     assert (sandbox.status, Sandbox(shim, "late").status) == ("running", None)
     assert decoded(shim.http.get(f"{V1}/snapshots"))["items"] == []
     assert sandbox.sh("cksum big") == checksum
@@ -188,41 +199,19 @@ def test_a_full_disk_is_a_clear_error_that_damages_nothing(new_shim, require, is
     assert shim.create(name="late").snapshot()
 
 
-def test_counts_and_waits_are_bounded(new_shim):
-    command = with_limits(
-        MAX_ENVIRONMENTS=1, MAX_SNAPSHOTS=1, MAX_VOLUMES=1, STALL_SECONDS=3, DRAIN_SECONDS=1
-    )
-    shim = new_shim(command=command).start()
-    with socket.create_connection(("127.0.0.1", shim.port), timeout=30) as stalled:
-        stalled.sendall(
-            f"POST {ENVIRONMENTS} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{{}}".encode()
-        )
-        sandbox = shim.create()
-        assert shim.http.post(ENVIRONMENTS, json={}).json()["error"]["retry"] == "after_backoff"
-        assert [sandbox.operate("snapshots").status_code for _ in "ab"] == [200, 429]
-        assert [shim.provider("volumes.create", name=name).status_code for name in "ab"] == [200, 429]
-        assert b"stalled" in b"".join(iter(lambda: stalled.recv(65536), b""))
-
+def test_a_health_check_that_meets_a_pause_does_not_end_it(new_shim):
+    shim = new_shim().start()
+    sandbox = shim.create()
+    sandbox.sh("seq 3000 | xargs touch")
+    shim.stop(signal.SIGINT)
+    shim.start()
     with ThreadPoolExecutor() as pool:
-        call = pool.submit(sandbox.invoke, "process.exec", cmd="touch started; sleep 600")
-        eventually(lambda: sandbox.call("file.exists", path="started")["exists"])
-        shim.process.terminate()
-        assert "stopped" in call.result().text
-    assert shim.process.wait(20) == 0
+        pause = pool.submit(sandbox.operate, "pause")
+        eventually(lambda: os.listdir(shim.state / "scratch") or pause.done())
+        assert shim.http.get(f"{sandbox.direct}/healthz").json()["error_code"] == "ENVIRONMENT_PAUSED"
+    assert sandbox.status == "paused"
 
 
 def test_help_imports_nothing_heavy():
     script = "import sys, adx_shim.cli; print(*{'yr', 'falcon', 'gunicorn', 'asyncio'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script]).split() == []
-
-
-def test_a_copy_that_takes_too_long_changes_nothing(new_shim):
-    shim = new_shim(command=with_limits(DEFAULT_COPY_SECONDS=0.00001)).start()
-    sandbox = shim.create()
-    assert sandbox.operate("snapshots").json()["error"]["code"] == "deadline_exceeded"
-    assert sandbox.sh("touch file; ls") == "file\n"
-    assert decoded(shim.http.get(f"{V1}/snapshots"))["items"] == []
-    assert sandbox.snapshot(timeoutSeconds=60)
-    processes = descendants(shim.process.pid)
-    assert shim.stop(signal.SIGINT) == 0
-    assert running(processes) == []

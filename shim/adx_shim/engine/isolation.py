@@ -54,7 +54,13 @@ class Unconfined:
         """Copy `root` into the directory `into`, under the same name. Return the bytes it takes."""
         # With exec, a timeout kills the copy itself and not just its shell.
         script = 'du -sk -- "$1" && exec cp -a -- "$1" "$2"'
-        usage = disk.run([*self._copier(root, into), "sh", "-c", script, "sh", root, into], seconds)
+        try:
+            usage = disk.run([*self._copier(root, into), "sh", "-c", script, "sh", root, into], seconds)
+        except OSError as error:
+            # The second can only be met without bubblewrap.
+            if error.errno in (errno.ENAMETOOLONG, errno.EACCES):
+                raise ApiError(409, f"the files cannot be copied as they are: {error.strerror}") from None
+            raise
         return int(usage.split()[0]) * 1024
 
     def _copier(self, root: Path, into: Path) -> list[str]:

@@ -85,11 +85,12 @@ class Environment:
 
     async def observe(self) -> Guest:
         """Return the guest for a health check or a subscription, which must not end a pause."""
-        if self.guest and self.guest.alive:
-            return self.guest
-        if self.record.paused:
-            raise ApiError(409, f"sandbox {self.id} is paused", "ENVIRONMENT_PAUSED")
-        return await self.resume()
+        return self._live_guest or await self._run_unless_paused()
+
+    async def settled(self) -> None:
+        """Wait for the change under way."""
+        async with self._lock:
+            pass
 
     @property
     def status(self) -> str:
@@ -98,6 +99,10 @@ class Environment:
     @property
     def changing(self) -> bool:
         return self._lock.locked()
+
+    @property
+    def _live_guest(self) -> Guest | None:
+        return self.guest if self.guest and self.guest.alive else None
 
     def idle_too_long(self) -> bool:
         limit = self.record.spec.idle_seconds
@@ -117,15 +122,14 @@ class Environment:
         """Finish or drop what a crash interrupted."""
         self._finish_reload()
         point = self.record.restore_point
+        if point and not (self._home / point.directory).exists():
+            self.record = replace(self.record, restore_point=None)
         for name in set(os.listdir(self._home)) - {RECORD, FILES, point.directory if point else ""}:
             self._state.withdraw(self._home / name)
 
     async def build(self, saved: Path | None, trace_id: str | None) -> None:
         """Make the environment. The record comes last, since a home without one is debris."""
-        if self._home.exists():
-            raise ApiError(
-                409, f"the name is taken by {self._home}, whose record is damaged; repair or remove it"
-            )
+        self._state.require_vacant(self._home)
         self._home.mkdir()
         try:
             await self._backend.furnish(self._home, saved)
@@ -134,7 +138,7 @@ class Environment:
         except Exception as error:
             if self.guest:
                 await self.guest.stop()
-            await self._state.erase(self._state.withdraw(self._home))
+            await self._state.remove(self._home)
             if isinstance(error, GuestFailed) and "as the working directory" in str(error):
                 raise ApiError(507 if os.strerror(errno.ENOSPC) in str(error) else 400, str(error)) from None
             raise
@@ -165,10 +169,10 @@ class Environment:
             except OSError:
                 if not self.record.paused:
                     await self._thaw()
-                    await self._state.erase(self._state.withdraw(self._home / directory))
+                    await self._state.remove(self._home / directory)
                 raise
             if old and old.directory != directory:
-                await self._remove(self._home / old.directory)
+                await self._state.remove(self._home / old.directory, self._backend.discard)
             return point
 
     async def reload(self) -> None:
@@ -199,8 +203,9 @@ class Environment:
     async def expire_restore_point(self) -> None:
         async with self._lock:
             if not self.gone and self.restore_point_expired() and (point := self.record.restore_point):
-                await self._commit(Record(self.record.spec))
-                await self._remove(self._home / point.directory)
+                # Nothing is written, so that a full disk gets its space back. `recover` does the same.
+                self.record = replace(self.record, restore_point=None)
+                await self._state.remove(self._home / point.directory, self._backend.discard)
 
     async def destroy(self) -> None:
         async with self._change():
@@ -221,6 +226,13 @@ class Environment:
             finally:
                 self._last_used = time.monotonic()
 
+    @uninterrupted
+    async def _run_unless_paused(self) -> Guest:
+        async with self._change():
+            if self.record.paused:
+                raise ApiError(409, f"sandbox {self.id} is paused", "ENVIRONMENT_PAUSED")
+            return await self._run()
+
     async def _run(self, trace_id: str | None = None) -> Guest:
         if not (self.guest and self.guest.alive):
             if self.guest:
@@ -235,24 +247,18 @@ class Environment:
         return self.guest
 
     async def _thaw(self) -> None:
-        if self.guest and self.guest.alive:
-            await self.guest.thaw()
+        if guest := self._live_guest:
+            await guest.thaw()
 
     async def _stop(self, home: Path) -> None:
         await (self.guest.stop() if self.guest else self._backend.discard(home))
 
     async def _save(self, into: Path, seconds: int, pause: bool) -> int:
-        guest = self.guest if self.guest and self.guest.alive else None
-        return max(1, await self._backend.save(guest, self._home, into, seconds, pause))
+        return max(1, await self._backend.save(self._live_guest, self._home, into, seconds, pause))
 
     async def _commit(self, record: Record) -> None:
         await self._state.write_record(self._home, record)
         self.record = record
-
-    async def _remove(self, saved: Path) -> None:
-        withdrawn = self._state.withdraw(saved)
-        await self._backend.discard(withdrawn)
-        await self._state.erase(withdrawn)
 
     def _finish_reload(self) -> list[Path]:
         """Put incoming files in place. Each step is one rename, so this can be run again after a crash."""

@@ -70,13 +70,15 @@ class Environments:
         return environment
 
     def page(self, token: str, size: int) -> tuple[list[Environment], str]:
-        return page({key: found for key, found in self._all.items() if not found.gone}, token, size)
+        return page(self._existing(), token, size)
 
     async def create(
         self, spec: Spec, snapshot_id: str | None = None, trace_id: str | None = None
     ) -> Environment:
         """Make an environment. A snapshot gives it its files, variables and engine options."""
         identifier = identifier_for(spec.name)
+        if (namesake := self._all.get(identifier)) and namesake.gone:
+            await namesake.settled()
         if identifier in self._all or identifier in self._being_made:
             raise ApiError(409, f"the name {spec.name} is taken by sandbox {identifier}")
         if len(self._all) + len(self._being_made) >= limits.MAX_ENVIRONMENTS:
@@ -105,8 +107,11 @@ class Environments:
             if environment.gone and self._all.get(environment.id) is environment:
                 del self._all[environment.id]
 
+    def _existing(self) -> dict[str, Environment]:
+        return {key: found for key, found in self._all.items() if not found.gone}
+
     def _users_of(self, volume: str) -> list[str]:
-        specs = {key: environment.record.spec for key, environment in self._all.items()} | self._being_made
+        specs = {key: found.record.spec for key, found in self._existing().items()} | self._being_made
         return sorted(key for key, spec in specs.items() if volume in spec.volumes.values())
 
     async def _sweep(self) -> None:

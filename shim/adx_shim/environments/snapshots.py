@@ -53,14 +53,14 @@ class Snapshots:
         self, name: str | None, source: str, spec: Spec, save: Callable[[Path], Awaitable[int]]
     ) -> Snapshot:
         """Publish what `save` puts into the directory that it is given."""
-        if len(self._all) >= limits.MAX_SNAPSHOTS:
-            raise ApiError(429, f"there are {limits.MAX_SNAPSHOTS} snapshots already; delete some first")
+        self._require_room()
         async with self._state.draft() as draft:
             size = await save(draft)
             # The time leads, so that ids sort by age.
             identifier = f"snap-{time.time_ns() // 1000:014x}{os.urandom(4).hex()}"
             snapshot = Snapshot(identifier, name or None, source, spec, size, int(time.time()))
             await self._state.write_record(draft, snapshot)
+            self._require_room()  # Others may have been added during the copy.
             draft.rename(self._state.snapshots / identifier)
         self._all[identifier] = snapshot
         return snapshot
@@ -87,7 +87,9 @@ class Snapshots:
             await self._remove(identifier)
         return snapshot
 
+    def _require_room(self) -> None:
+        if len(self._all) >= limits.MAX_SNAPSHOTS:
+            raise ApiError(429, f"there are {limits.MAX_SNAPSHOTS} snapshots already; delete some first")
+
     async def _remove(self, identifier: str) -> None:
-        withdrawn = self._state.withdraw(self._state.snapshots / identifier)
-        await self._backend.discard(withdrawn)
-        await self._state.erase(withdrawn)
+        await self._state.remove(self._state.snapshots / identifier, self._backend.discard)

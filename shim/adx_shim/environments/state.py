@@ -16,14 +16,14 @@ import logging
 import os
 import time
 import uuid
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from adx_shim import disk
-from adx_shim.errors import Refused
+from adx_shim.errors import ApiError, Refused
 
 FORMAT = 1
 RECORD = "record.json"
@@ -82,6 +82,11 @@ class StateDirectory:
             except (OSError, msgspec.DecodeError) as error:
                 log.error("%s is left alone, because its record cannot be read: %s", home, error)
 
+    def require_vacant(self, home: Path) -> None:
+        """Refuse to build where `records` left something alone."""
+        if home.exists():
+            raise ApiError(409, f"the name is taken by {home}, whose record is damaged; repair or remove it")
+
     async def write_record(self, home: Path, record: msgspec.Struct) -> None:
         await disk.in_thread(disk.write_atomically, home / RECORD, msgspec.json.encode(record))
 
@@ -103,6 +108,13 @@ class StateDirectory:
     def withdraw(self, path: Path) -> Path:
         """Take `path` out of the state at once. Return where it lies until it is erased."""
         return path.rename(self.scratch / uuid.uuid4().hex)
+
+    async def remove(self, path: Path, discard: Callable[[Path], Awaitable[None]] | None = None) -> None:
+        """Withdraw and erase `path`. In between, `discard` frees what it holds elsewhere."""
+        withdrawn = self.withdraw(path)
+        if discard:
+            await discard(withdrawn)
+        await self.erase(withdrawn)
 
     async def erase(self, withdrawn: Path) -> None:
         try:

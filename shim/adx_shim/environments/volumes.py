@@ -13,9 +13,8 @@ from adx_shim.environments.state import StateDirectory
 from adx_shim.errors import ApiError
 
 _FORBIDDEN = ("bin", "opt", "var", "dev")
-# Linux's bounds on a name and on a path, less room for the state directory in front.
+# Linux's bound on a name.
 _MAX_NAME_BYTES = 255
-_MAX_PATH_BYTES = 1024
 
 
 class Volume(msgspec.Struct, frozen=True):
@@ -50,7 +49,9 @@ def _fault_of(path: str, mounts: Mapping[str, str]) -> str | None:
         return "must have no NUL or surrounding whitespace"
     if steps[0] in _FORBIDDEN:
         return f"must lie outside /{steps[0]}"
-    if len(path.encode()) > _MAX_PATH_BYTES or any(len(step.encode()) > _MAX_NAME_BYTES for step in steps):
+    if len(path.encode()) > limits.MAX_PATH_BYTES or any(
+        len(step.encode()) > _MAX_NAME_BYTES for step in steps
+    ):
         return "is too long"
     if any(path.startswith(f"{other}/") for other in mounts):
         return "lies inside another volume"
@@ -82,6 +83,7 @@ class Volumes:
             await self._state.write_record(draft, volume)
             if name in self._all:
                 raise ApiError(409, f"volume {name} exists already")
+            self._state.require_vacant(self._home(name))
             if len(self._all) >= limits.MAX_VOLUMES:
                 raise ApiError(429, f"there are {limits.MAX_VOLUMES} volumes already; delete some first")
             draft.rename(self._home(name))

@@ -11,6 +11,7 @@ from adx_shim import limits
 from adx_shim.dialect import Dialect
 from adx_shim.environments.volumes import check_mounts
 from adx_shim.errors import ApiError
+from adx_shim.guest.lifecycle import RESERVED_PREFIX
 from adx_shim.http import schemas
 from adx_shim.http.body import convert
 from adx_shim.spec import Spec
@@ -33,8 +34,8 @@ _ALWAYS_APPLIED = frozenset(
         "idle_timeout",
         "idleAction",
         "pauseOptions",
+        "extra_config.volume_mounts",
     }
-    | {"extra_config.volume_mounts"}
 )
 _APPLIED_WHEN_FRESH = frozenset({"env", "extra_config.working_dir"})
 
@@ -90,6 +91,21 @@ def _check_ports(ports: list[str], dialect: Dialect) -> None:
         raise ApiError(400, "ports must not repeat")
 
 
+def _check_variables(env: dict[str, str]) -> None:
+    """Refuse variables with which no command could start."""
+    room = limits.MAX_ENV_BYTES
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise ApiError(
+                400, f"env cannot hold {name!r}: a name is not empty and has no '=', and nothing has NUL"
+            )
+        size = len(f"{name}={value}".encode())
+        room -= size
+        if size > limits.MAX_VARIABLE_BYTES or room < 0:
+            bounds = f"{limits.MAX_VARIABLE_BYTES} bytes in one variable, and {limits.MAX_ENV_BYTES} in all"
+            raise ApiError(400, f"env can hold {bounds}")
+
+
 def _keep_to_contract(request: schemas.CreateRequest) -> None:
     if request.idle_timeout is not UNSET:
         raise ApiError(400, "idle_timeout is not accepted; use idleTimeoutSeconds")
@@ -111,18 +127,17 @@ def _specification(request: schemas.CreateRequest, extra: schemas.ExtraConfig) -
     idle = request.idle_timeout if request.idle_timeout_seconds is UNSET else request.idle_timeout_seconds
     if request.idle_action == "pause" and not idle:
         raise ApiError(400, "idleAction pause needs a positive idleTimeoutSeconds")
-    for name, value in (request.env or {}).items():
-        if not name or "=" in name or "\0" in name + value:
-            raise ApiError(
-                400, f"env cannot hold {name!r}: a name is not empty and has no '=', and nothing has NUL"
-            )
+    _check_variables(request.env or {})
+    cwd = request.cwd or extra.working_dir
+    if len(cwd.encode()) > limits.MAX_PATH_BYTES:
+        raise ApiError(400, f"the working directory must be at most {limits.MAX_PATH_BYTES} bytes")
 
     rootfs = request.rootfs if isinstance(request.rootfs, dict) else {}
     pause, tunnel = request.pause_options or schemas.PausePolicy(), request.tunnel or schemas.Tunnel()
     others = {key: value for key, value in request.extra_config.items() if key not in extra.__struct_fields__}
     return Spec(
         name=request.name or None,
-        cwd=request.cwd or extra.working_dir or None,
+        cwd=cwd or None,
         env=None if request.env is UNSET else request.env,
         labels=request.labels,
         volumes=extra.volume_mounts,
@@ -157,4 +172,6 @@ def _unapplied(document: dict[str, Any], applied: frozenset[str]) -> list[str]:
     for key in document.get("extra_config", {}):
         if "extra_config" not in applied or key == "upstream":
             asked.add(f"extra_config.{key}")
+    if "env" in applied:
+        asked.update(f"env.{name}" for name in document.get("env", {}) if name.startswith(RESERVED_PREFIX))
     return sorted(asked - applied)

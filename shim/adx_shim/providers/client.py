@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -26,7 +27,9 @@ def call(url: str, token: str | None, command: str | None = None, body: object =
     headers = {CONNECTION_HEADER: json.dumps({"provider": PROVIDER}), "Content-Type": "application/json"}
     if token:
         headers["Authorization"] = f"Bearer {token}"
-    path = f"/v1/providers/{PROVIDER}/commands" + ("" if command is None else f"/{quote(command, safe='')}")
+    path = f"/v1/providers/{PROVIDER}/commands"
+    if command is not None:
+        path += f"/{quote(os.fsencode(command), safe='')}"
     connection = _connect(url)
     try:
         connection.request("POST" if body else "GET", path, json.dumps(body) if body else None, headers)

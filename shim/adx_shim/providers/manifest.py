@@ -9,7 +9,7 @@ import jsonschema_rs
 import msgspec
 from msgspec import Meta
 
-MAX_COMMANDS = 128
+MAX_DESCRIPTORS = 128
 MAX_DESCRIPTOR_BYTES = 64 * 2**10
 MAX_DEPTH = 16
 
@@ -42,7 +42,7 @@ class Descriptor(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class _Commands(msgspec.Struct, forbid_unknown_fields=True):
     protocol: Literal["provider-commands/1"]
-    entries: Annotated[list[Descriptor], Meta(max_length=MAX_COMMANDS)]
+    entries: Annotated[list[Descriptor], Meta(max_length=MAX_DESCRIPTORS)]
 
 
 class _Manifest(msgspec.Struct):
