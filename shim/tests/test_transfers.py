@@ -131,7 +131,7 @@ def test_a_tar_cannot_write_outside_its_target(py):
         ([(f"{py.root}/outside/f", b"x")], 200),
     ]:
         assert py.upload("target", tar_of(*members), type="tar").status_code == status, members
-    assert py.sh("cat outside/*; stat -c %a outside target/last") == "safe\n755\n755\n"
+    assert py.sh("cat outside/*; stat -c %a outside target/same") == "safe\n755\n755\n"
 
 
 def test_a_download_that_cannot_finish_is_cut_short(py):
@@ -172,3 +172,49 @@ def test_transfers_stream_in_bounded_memory(new_shim):
     assert received.digest() == sent.digest()
     assert peak() - before < 100_000_000
     sandbox.delete()
+
+
+def test_a_tar_that_fails_changes_nothing(py):
+    py.sh("echo old > f; mkdir d; touch plain")
+    first = ("f", b"new")
+    for archive in (
+        tar_of(first, ("g", bytes(5000)))[:3000],
+        tar_of(first, ("../g", b"")),
+        tar_of(first, ("d", b"a file for a directory")),
+        tar_of(first, ("plain/x", b"a directory for a file")),
+    ):
+        response = py.upload(".", archive, type="tar")
+        assert (response.status_code, py.sh("cat f; ls -A")) == (400, "old\nd\nf\nplain\n"), response.text
+
+
+def test_a_tar_merges_through_inner_links_and_keeps_the_modes_of_old_directories(py):
+    py.sh("mkdir -m 700 d; ln -s d link; echo old > d/f")
+    assert py.upload(".", tar_of(("link/f", b"new "), ("d/g", b"g ")), type="tar").status_code == 200
+    assert py.sh("cat d/f d/g; stat -c %a d; readlink link") == "new g 700\nd\n"
+
+
+def test_the_variables_of_an_environment_do_not_reach_tar(py_shim):
+    with Workplace(py_shim, env={"PATH": "/nowhere", "TAR_OPTIONS": "--exclude=f"}) as place:
+        assert place.upload("a\\n -b", tar_of(("f", b"x")), type="tar").status_code == 200
+        archive = place.download("a\\n -b", type="tar").content
+    with tarfile.open(fileobj=io.BytesIO(archive)) as opened:
+        assert opened.getnames() == [".", "./f"]
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_tar_merges_into_a_volume_below_its_target(py_shim):
+    py_shim.provider("volumes.create", name="for-tar")
+    with Workplace(py_shim, extra_config={"volume_mounts": {"/data": "for-tar"}}) as place:
+        archive = tar_of(("data/f", b"f"), ("data/d/g", b"g"), ("data/l", tarfile.SYMTYPE, "f"))
+        assert place.upload("/", archive, type="tar").status_code == 200
+        assert place.sh("cd /data; cat f d/g l; ls -A") == "fgfd\nf\nl\n"
+    py_shim.provider("volumes.delete", name="for-tar")
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_directory_that_cannot_be_read_is_never_a_whole_tar(py):
+    py.sh("mkdir small large; touch small/f large/z; chmod 0 small/f large/z; truncate -s 9M large/a")
+    response = py.download("small", type="tar")
+    assert (response.status_code, "Permission denied" in response.json()["error"]) == (400, True)
+    with pytest.raises(httpx.TransportError):
+        py.download("large", type="tar")

@@ -1,12 +1,15 @@
-"""Directories as tar streams. An archive is untrusted: nothing in it can write outside the target."""
+"""Directories as tar streams, through the system's `tar` as in execd. `tarfile` is several times slower."""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
-import tarfile
+import shutil
+import stat
+import subprocess
 
-from . import wire
+from . import processes, wire
 from .files import write_all
 from .lifecycle import Changing
 from .server import Call, Failure
@@ -14,161 +17,139 @@ from .transfers import reporting, scratch_beside, stored
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import IO
+
     from .server import Json
 
-# tarfile copies what is left of its buffer at every header, so a larger one is slower.
-_BUFFER_BYTES = 2**16
-
-
-class _Incoming:
-    """The host's pieces as a file to read."""
-
-    def __init__(self, call: Call) -> None:
-        self._call = call
-        self._piece = b""
-        self._position = 0
-        self._ended = False
-        self.size = 0
-
-    def read(self, size: int) -> bytes:
-        if self._position >= len(self._piece) and not self._ended:
-            self._piece, self._position = self._call.receive(), 0
-            self._ended = not self._piece
-            self.size += len(self._piece)
-        self._position += size
-        return self._piece[self._position - size : self._position]
-
-
-class _Outgoing:
-    """A file to write whose content goes to the host in pieces."""
-
-    def __init__(self, call: Call) -> None:
-        self._call = call
-        self._begun = False
-        self.unsent = bytearray()
-
-    def write(self, data: bytes) -> None:
-        self.unsent += data
-        if len(self.unsent) >= wire.PIECE_BYTES:
-            self.begin()
-            self._call.send(bytes(self.unsent))
-            self.unsent.clear()
-
-    def tell(self) -> int:
-        return 0
-
-    def begin(self) -> None:
-        """Put off as long as can be, since a failure is a clean error only until then."""
-        if not self._begun:
-            self._begun = True
-            self._call.send(b"{}")
-
-
-class _Extraction:
-    def __init__(self, call: Call, root: str) -> None:
-        self._call = call
-        self._root = os.path.realpath(root, strict=True)
-        self._resolved: dict[tuple[str, ...], str] = {(): self._root}
-        self._directories: list[tuple[str, tarfile.TarInfo]] = []
-
-    def add(self, archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:
-        if member.isdir():
-            self._directories.append((self._directory(_components(member.name)), member))
-            return
-        target = self._place(member.name)
-        # Renaming into place never follows a link, and leaves the old file if the stream breaks.
-        with scratch_beside(target) as scratch:
-            if member.isreg():
-                self._write(archive, member, scratch)
-            source = self._place(member.linkname) if member.islnk() else ""
-            with Changing(self._call):
-                if member.issym():
-                    os.symlink(member.linkname, scratch)
-                elif source:
-                    os.link(source, scratch, follow_symlinks=False)
-                elif member.isfifo():
-                    os.mkfifo(scratch, member.mode & 0o777)
-                elif not member.isreg():
-                    raise tarfile.TarError(f"{member.name} is a device")
-                os.utime(scratch, (member.mtime, member.mtime), follow_symlinks=False)
-                os.rename(scratch, target)
-
-    def finish(self) -> None:
-        """Directories get their modes last, or a read-only one could not be filled."""
-        with Changing(self._call):
-            for path, member in reversed(self._directories):
-                with contextlib.suppress(PermissionError):  # One that was there, and is not ours.
-                    os.utime(path, (member.mtime, member.mtime))
-                    os.chmod(path, member.mode & 0o755)
-
-    def _write(self, archive: tarfile.TarFile, member: tarfile.TarInfo, path: str) -> None:
-        content = archive.extractfile(member)
-        assert content
-        with Changing(self._call):
-            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, member.mode & 0o777)
-        with open(descriptor, "wb", 0):
-            while data := content.read(min(member.size, wire.PIECE_BYTES)):
-                with Changing(self._call):
-                    write_all(descriptor, data)
-
-    def _place(self, name: str) -> str:
-        *parents, last = _components(name) or (".",)
-        return os.path.join(self._directory(tuple(parents)), last)
-
-    def _directory(self, components: tuple[str, ...]) -> str:
-        """Make a directory and return its real path, which must lie in the target."""
-        if components not in self._resolved:
-            path = os.path.join(self._directory(components[:-1]), components[-1])
-            if os.path.islink(path):
-                path = os.path.realpath(path, strict=True)
-                if os.path.commonpath((self._root, path)) != self._root:
-                    raise tarfile.TarError(f"{'/'.join(components)} leads outside the target")
-            with Changing(self._call):
-                os.makedirs(path, exist_ok=True)
-            self._resolved[components] = path
-        return self._resolved[components]
-
-
-def _components(name: str) -> tuple[str, ...]:
-    """As in GNU tar, a leading `/` is dropped and `..` is refused."""
-    components = tuple(part for part in name.split("/") if part not in ("", "."))
-    if ".." in components:
-        raise tarfile.TarError(f"{name} leads outside the target")
-    return components
+# The environment's own variables must not choose the program, its options or its language.
+_PLAIN = {"PATH": os.defpath, "LC_ALL": "C"}
+_EXTRACT = ["tar", "-xvvf", "-", "--no-same-owner", "--no-same-permissions"]
+# A line of that command's listing starts with the member's type.
+_DEVICES = (b"b", b"c")
 
 
 def upload(call: Call, path: str) -> Json:
-    incoming = _Incoming(call)
+    """Unpack into an empty directory first, so that a bad archive changes nothing and meets no old link."""
+    call.detach()
     with reporting("tar extract"):
         with Changing(call):
             os.makedirs(path, exist_ok=True)
-        extraction = _Extraction(call, path)
-        try:
-            with tarfile.open(fileobj=incoming, mode="r|", bufsize=_BUFFER_BYTES) as archive:  # type: ignore[call-overload]
-                while member := archive.next():
-                    extraction.add(archive, member)
-                    archive.members.clear()
-            extraction.finish()
-        except (tarfile.TarError, OverflowError) as error:
-            raise ValueError(error) from None
-    while incoming.read(wire.PIECE_BYTES):  # The padding counts towards the size.
-        pass
-    return stored(path, "dir", incoming.size)
+        root = os.path.realpath(path)
+        with _staging(call, root) as staged:
+            size = _extract(call, staged)
+            with Changing(call):
+                for source, target, mode in list(_moves(staged, root, root)):
+                    _move(source, target, mode)
+    return stored(path, "dir", size)
 
 
 def download(call: Call, path: str) -> bytes:
     if not os.path.isdir(path):
         raise Failure(404, "directory not found")
     call.detach()
-    outgoing = _Outgoing(call)
-    with reporting("tar download"):
-        archive = tarfile.TarFile(fileobj=outgoing, mode="w", format=tarfile.GNU_FORMAT, copybufsize=2**18)  # type: ignore[arg-type]
+    with reporting("tar download"), _tar(call, ["tar", "-cf", "-", "."], path, subprocess.PIPE) as tar:
+        assert tar.stdout
+        # The start is put off for one piece, since a failure is a clean error only until then.
+        piece = tar.stdout.read(wire.PIECE_BYTES)
+        if begun := len(piece) == wire.PIECE_BYTES:
+            call.send(b"{}")
+        while len(piece) == wire.PIECE_BYTES:
+            call.send(piece)
+            piece = tar.stdout.read(wire.PIECE_BYTES)
+    if not begun:
+        call.send(b"{}")
+    return piece
 
-        def forget_earlier(member: tarfile.TarInfo) -> tarfile.TarInfo:
-            archive.members.clear()  # type: ignore[attr-defined]
-            return member
 
-        archive.add(os.path.realpath(path), arcname=".", filter=forget_earlier)
-        archive.close()
-    outgoing.begin()
-    return bytes(outgoing.unsent)
+@contextlib.contextmanager
+def _tar(call: Call, argv: list[str], cwd: str, output: int) -> Iterator[subprocess.Popen[bytes]]:
+    """Run tar for the block, and raise its first complaint if it fails."""
+    with (
+        _memory_file() as log,
+        processes.spawn(call, argv, cwd, _PLAIN, (output, log.fileno()), subprocess.PIPE) as tar,
+    ):
+        try:
+            yield tar
+        except BaseException:
+            tar.kill()
+            raise
+        tar.communicate()
+        log.seek(0)
+        complaints = log.read().decode(errors="replace").splitlines()
+    if tar.returncode == 1:  # Files changed meanwhile, which matters only if tar made up their content.
+        complaints = [
+            line for line in complaints if not line.endswith(("as we read it", "before we read it"))
+        ]
+    if tar.returncode not in (0, 1) or (tar.returncode and complaints):
+        raise OSError("; ".join(complaints[:2]) or f"tar ended with status {tar.returncode}")
+
+
+def _memory_file() -> IO[bytes]:
+    return open(os.memfd_create("tar"), "rb")
+
+
+def _extract(call: Call, into: str) -> int:
+    size = 0
+    with _memory_file() as listing:
+        with _tar(call, _EXTRACT, into, listing.fileno()) as tar:
+            assert tar.stdin
+            while piece := call.receive():
+                size += len(piece)
+                # tar stops reading at the archive's end, or at a fault that its status then tells.
+                with contextlib.suppress(BrokenPipeError):
+                    write_all(tar.stdin.fileno(), piece)
+        listing.seek(0)
+        if device := next((line for line in listing if line.startswith(_DEVICES)), None):
+            raise OSError(f"the archive holds a device: {device.decode(errors='replace').strip()}")
+    return size
+
+
+@contextlib.contextmanager
+def _staging(call: Call, root: str) -> Iterator[str]:
+    """An empty directory on the target's filesystem, inside one that nobody else can enter."""
+    with scratch_beside(os.path.join(root, "")) as private:
+        with Changing(call):
+            os.mkdir(private, 0o700)
+            os.mkdir(staged := os.path.join(private, "files"))
+        try:
+            yield staged
+        finally:
+            with Changing(call):
+                subprocess.run(["chmod", "-R", "u+rwX", private], env=_PLAIN)
+                subprocess.run(["rm", "-rf", private], env=_PLAIN)
+
+
+def _moves(staged: str, directory: str, root: str) -> Iterator[tuple[str, str, int]]:
+    """The renames that merge `staged` into `directory`, with each source's mode."""
+    os.chmod(staged, 0o700)
+    for name in os.listdir(staged):
+        source, target = os.path.join(staged, name), os.path.join(directory, name)
+        mode = os.lstat(source).st_mode
+        if not stat.S_ISDIR(mode):
+            if os.path.isdir(target) and not os.path.islink(target):
+                raise OSError(f"{os.path.relpath(target, root)} is a directory, and a file in the archive")
+            yield source, target, mode
+        elif not os.path.lexists(target):
+            yield source, target, mode
+        elif not os.path.isdir(real := os.path.realpath(target)):
+            raise OSError(f"{os.path.relpath(target, root)} is a file, and a directory in the archive")
+        elif os.path.commonpath((root, real)) != root:
+            raise OSError(f"{os.path.relpath(target, root)} leads outside the target")
+        else:
+            yield from _moves(source, real, root)
+
+
+def _move(source: str, target: str, mode: int) -> None:
+    """A rename never follows a link at the target, and replaces a file in one step."""
+    if read_only := stat.S_ISDIR(mode) and not mode & stat.S_IWUSR:
+        os.chmod(source, 0o700)  # Moving a directory writes its `..`.
+    try:
+        os.rename(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with scratch_beside(target) as scratch:  # The target is in a volume.
+            os.rename(shutil.move(source, scratch), target)
+    if read_only:
+        os.chmod(target, stat.S_IMODE(mode))
