@@ -1,16 +1,17 @@
 """The allowlist: differences that are accepted, each pinned to where it shows and proved on every run."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast, get_args
 
-import jsonschema_rs
 from msgspec import UNSET, Meta, Struct
+from msgspec.structs import asdict
 
 from adx_conformance import documents, pointers
 from adx_conformance.checks.difference import Check, Difference, same
-from adx_conformance.checks.schemas import validator
+from adx_conformance.checks.schemas import check_written, validator
 from adx_conformance.errors import CannotRun
 from adx_conformance.library import FIXTURES
 from adx_conformance.scenario import Record, TrustedScenario
@@ -19,6 +20,9 @@ from adx_reports.record import EntryKind, TargetName
 Text = Annotated[str, Meta(pattern=r"\S")]
 Pointer = Annotated[str, Meta(pattern="^(/|$)")]
 Context = dict[str, Any]
+IN_CONTEXT = re.compile(
+    r"/request(/(json|args|chunked|whole_floats)(/.*)?)?|/(answer|reference)(/status|/json(/.*)?)?"
+)
 # What a JSON Schema cannot say: how a number stands to the one at another pointer.
 RELATIONS: dict[str, Callable[[float, float], bool]] = {
     "negative_of": lambda value, other: value == -other,
@@ -40,9 +44,15 @@ class Sign(Record, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.check == "no-answer":
             raise ValueError("a target that hangs cannot be allowlisted")
+        places = list(self.when)
         for wanted in (self.value, self.expected, *self.when.values()):
-            if isinstance(wanted, dict) and not jsonschema_rs.meta.is_valid(wanted):
-                raise ValueError(f"{wanted} is not a JSON Schema")
+            if isinstance(wanted, dict) and len(wanted) == 1 and wanted.keys() & RELATIONS:
+                places += wanted.values()
+            elif isinstance(wanted, dict):
+                check_written(wanted)
+        for place in places:
+            if not IN_CONTEXT.fullmatch(str(place)):
+                raise ValueError(f"no exchange has {place}; try /request/args/NAME or /answer/json/NAME")
 
     def covers(self, operation: str) -> bool:
         return any(fnmatchcase(operation, pattern) for pattern in self.operations)
@@ -79,18 +89,6 @@ class Entry(WrittenEntry, frozen=True, kw_only=True):
     kind: EntryKind
     file: str
 
-    @property
-    def operations(self) -> frozenset[str]:
-        return frozenset(operation for sign in self.signs for operation in sign.operations)
-
-    @property
-    def pointers(self) -> frozenset[str]:
-        return frozenset(sign.pointer for sign in self.signs)
-
-    @property
-    def proof_id(self) -> str:
-        return self.proof if isinstance(self.proof, str) else self.proof.id
-
     def covers(self, operation: str) -> bool:
         return any(sign.covers(operation) for sign in self.signs)
 
@@ -100,24 +98,20 @@ class File(Record, frozen=True, kw_only=True):
     entries: list[WrittenEntry] | None
 
 
-def _files_in(folder: Path) -> dict[str, Path]:
-    return {path.stem: path for path in sorted(folder.iterdir()) if path.suffix in {".yaml", ".yml", ".json"}}
-
-
 def load(paths: Sequence[Path] = ()) -> list[Entry]:
     """A folder replaces the built-in allowlist. A file replaces the file of its name, or joins the others."""
-    files: dict[str, Path] = {}
-    for folder in [path for path in paths if path.is_dir()] or [FIXTURES / "allowlist"]:
-        files |= _files_in(folder)
-    files |= {path.stem: path for path in paths if not path.is_dir()}
+    given = [path for path in paths if not path.is_dir()]
+    folders = [path for path in paths if path.is_dir()] or [FIXTURES / "allowlist"]
+    replaced = {path.stem for path in given}
+    kept = [path for folder in folders for path in documents.files_in(folder) if path.stem not in replaced]
     entries: dict[str, Entry] = {}
-    for stem, path in files.items():
-        kind = cast(EntryKind, stem) if stem in get_args(EntryKind) else "known"
+    # By name, so that a file stands where the one that it replaces did.
+    for path in sorted({*kept, *given}, key=lambda path: (path.stem, path)):
+        kind = cast(EntryKind, path.stem) if path.stem in get_args(EntryKind) else "known"
         for written in documents.decode(path, File).entries or []:
             if twin := entries.get(written.name):
                 raise CannotRun(f"{path}: the entry {written.name!r} is also in {twin.file}")
-            fields = {name: getattr(written, name) for name in written.__struct_fields__}
-            entries[written.name] = Entry(**fields, kind=kind, file=str(path))
+            entries[written.name] = Entry(**asdict(written), kind=kind, file=str(path))
     return list(entries.values())
 
 

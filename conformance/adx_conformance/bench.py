@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from adx_conformance.allowlist import Allowlist
-from adx_conformance.calls import Router
+from adx_conformance.calls import Call, Router
 from adx_conformance.checks.judge import Judge, Judgement, Observation
 from adx_conformance.needs import needs_of, unfit_for_execd
 from adx_conformance.scenario import Expectation, Scenario
@@ -21,6 +21,7 @@ from adx_reports.record import TargetName
 
 class Trial(Struct, frozen=True, kw_only=True):
     scenario: Scenario
+    calls: list[Call]
     playbacks: dict[TargetName, Playback]
     # Why it did not run on a live target.
     skipped: dict[TargetName, str]
@@ -46,6 +47,11 @@ class Trial(Struct, frozen=True, kw_only=True):
             if found.target == "py"
         ]
 
+    def finished(self, name: TargetName) -> bool:
+        """Whether a target took every step, and left none unanswered."""
+        steps = self.playbacks[name].steps if name in self.playbacks else []
+        return len(steps) == len(self.calls) and not any(made.answer.abandoned for made in steps)
+
     @property
     def new(self) -> list[Observation]:
         return [found for found in self.observations if not found.matches]
@@ -58,7 +64,7 @@ class Bench:
         self.targets = {target.name: target for target in targets}
 
     async def attempt(self, scenario: Scenario) -> Trial:
-        calls = [self.router.call(step.request) for step in scenario.steps]
+        calls = self.router.calls(scenario)
         needs = needs_of(scenario, calls)
         playing, skipped = {}, {}
         for name, target in self.targets.items():
@@ -71,12 +77,14 @@ class Bench:
                     if "bare" in needs and scenario.recorded
                     else scenario
                 )
-                playing[name] = workspace.play(target, self.router, script, needs)
+                playing[name] = workspace.play(target, self.router, script, calls, needs)
         playbacks = dict(zip(playing, await together(playing.values()), strict=True))
         if scenario.recorded and "execd" not in playbacks:
-            playbacks["execd"] = workspace.recorded(scenario, self.router)
+            playbacks["execd"] = workspace.recorded(scenario, calls)
         judgement = Judge(scenario, self.allowlist).judge(playbacks)
-        return Trial(scenario=scenario, playbacks=playbacks, skipped=skipped, judgement=judgement)
+        return Trial(
+            scenario=scenario, calls=calls, playbacks=playbacks, skipped=skipped, judgement=judgement
+        )
 
     async def sweep(self) -> None:
         await together(workspace.sweep(target, self.router) for target in self.targets.values())

@@ -12,7 +12,7 @@ from adx_conformance.checks.difference import Difference
 from adx_conformance.checks.schemas import breaches
 from adx_conformance.contract.model import Contract, Operation, Parameter
 from adx_conformance.pointers import ABSENT
-from adx_conformance.scenario import HEX, OWN, Request
+from adx_conformance.scenario import HEX, OWN, Request, Scenario
 
 # Stands for the invoke endpoint apart from its actions: its headers, and actions that the contract lacks.
 UNKNOWN_ACTION = "invoke"
@@ -70,6 +70,9 @@ class Router:
             operation, name = known or operation, known.id if known else UNKNOWN_ACTION
             args = given if isinstance(given, dict) else {}
         return Call(id=name, operation=operation, request=request, body=body, args=args, path_ids=path_ids)
+
+    def calls(self, scenario: Scenario) -> list[Call]:
+        return [self.call(step.request) for step in scenario.steps]
 
     def _route(self, method: str, path: str) -> tuple[Operation | None, dict[str, Any]]:
         for route_method, pattern, operation in self._routes:

@@ -13,10 +13,8 @@ from adx_conformance.commands.record import record
 from adx_conformance.commands.replay import replay
 from adx_conformance.commands.report import report
 from adx_conformance.commands.run import run
-from adx_conformance.errors import CannotRun
+from adx_conformance.errors import COULD_NOT_RUN, CannotRun
 from adx_reports.text import plain_lines
-
-COULD_NOT_RUN = 2
 
 
 class Commands(click.Group):
@@ -36,7 +34,11 @@ class Commands(click.Group):
         raise SystemExit(COULD_NOT_RUN)
 
 
-@click.group(cls=Commands, commands=[run, replay, record, report, drift, lock])
+@click.group(
+    cls=Commands,
+    commands=[run, replay, record, report, drift, lock],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="adx-conformance")
 def main() -> None:
     """Hold the ADX shim and execd against their contract, and against each other.

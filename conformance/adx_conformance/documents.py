@@ -14,10 +14,12 @@ from adx_conformance.errors import CannotRun
 
 T = TypeVar("T")
 
-# Upstream's largest file has 62 kB, 4,300 values and 17 levels.
+# Upstream's largest file has 62 kB, 4,300 values and 17 levels. Its whole contract has 22,000 values, with
+# references inlined.
 MAX_BYTES = 8 * 1024 * 1024
 MAX_VALUES = 300_000
 MAX_DEPTH = 150
+_SUFFIXES = (".yaml", ".yml", ".json")
 
 # Plain scalars follow YAML 1.2, as OpenAPI asks: `no`, `on` and dates are strings, and `1e3` is a number.
 _WORDS = {
@@ -75,8 +77,20 @@ def read(path: Path) -> Document:
 
 
 def decode(path: Path, type: type[T]) -> T:  # noqa: A002
-    """Read a file into msgspec structs."""
-    return read(path).convert(type)
+    """Read a file of ours into msgspec structs. They all have format 1."""
+    document = read(path)
+    version = document.value.get("format") if isinstance(document.value, dict) else None
+    if isinstance(version, int) and version > 1:
+        cause = f"format {version} is newer than format 1; upgrade adx-conformance"
+        raise document.error(document.line(["format"]), cause)
+    return document.convert(type)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Without the hidden files that editors and macOS leave."""
+    return sorted(
+        file for file in folder.iterdir() if file.suffix.lower() in _SUFFIXES and file.name[0] != "."
+    )
 
 
 def read_bytes(path: Path) -> bytes:

@@ -71,7 +71,8 @@ def as_finding(cause: Cause, group: Group, *, url: str | None, bare: bool) -> re
     expected = difference.wanted or _shown(difference.expected, SHOWN_VALUE)
     got = _shown(difference.got, SHOWN_VALUE)
     if difference.check == "accepts-invalid":
-        expected, got = f"a 4xx, since the request needs {expected} here", f"success with {got}"
+        why = "may not have this field" if expected == pointers.ABSENT else f"needs {expected} here"
+        expected, got = f"a 4xx, since the request {why}", f"success with {got}"
     source = "" if group.scenario.id in found.authority else f", in {group.scenario.id}"
     return record.Finding(
         id=cause.id,

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from adx_conformance import saved
 from adx_conformance.bench import Bench, Trial, open_bench
-from adx_conformance.contract import drift, lock
+from adx_conformance.contract import lock
 from adx_conformance.errors import CannotRun
 from adx_conformance.findings import as_finding, causes
 from adx_conformance.generation.stream import generated
@@ -57,7 +57,9 @@ class Gate:
 
     async def _trusted(self, bench: Bench) -> None:
         # Those that mostly sleep go first, and so do not hold up the end.
-        scenarios = sorted(self._plan.scenarios.values(), key=lambda scenario: not self._is_timed(scenario))
+        scenarios = sorted(
+            self._plan.scenarios.values(), key=lambda each: not is_timed(each, bench.router.calls(each))
+        )
         await for_each(scenarios, self._worker(bench, "recordings and rules", len(scenarios)), WIDTH)
 
     async def _fuzz(self, bench: Bench, stream: AsyncIterator[Scenario | None]) -> None:
@@ -90,14 +92,11 @@ class Gate:
 
         return work
 
-    def _is_timed(self, scenario: Scenario) -> bool:
-        return is_timed(scenario, [self._plan.router.call(step.request) for step in scenario.steps])
-
     def _is_doubtful(self, trial: Trial) -> bool:
         """What counts on a sleep can differ on a busy machine, so it gets another try on a calm one."""
         unseen = [cause for found in trial.new for cause in causes(found) if cause not in self._ledger.groups]
         may_be_timing = all(cause.check in {"status", "value"} for cause in unseen)
-        return bool(unseen) and may_be_timing and self._is_timed(trial.scenario)
+        return bool(unseen) and may_be_timing and is_timed(trial.scenario, trial.calls)
 
     async def _confirm(self, bench: Bench) -> None:
         async def again(trial: Trial) -> None:
@@ -122,9 +121,8 @@ class Gate:
                 record.Target(name="execd", mode="recorded", version=origin.version, detail=origin.provenance)
             )
         operations, entries = list(ledger.operations(self._targets)), list(ledger.entries())
-        changes = drift.against_lock(contract, plan.allowlist.entries) if settings.contract else []
         fails = (
-            bool(ledger.new or changes)
+            bool(ledger.new or plan.drift)
             or any(entry.state == "stale" for entry in entries)
             or any(operation.state == "not-exercised" for operation in operations)
         )
@@ -148,7 +146,7 @@ class Gate:
             entries=entries,
             findings=self._findings(out),
             skipped=sorted(ledger.skipped, key=lambda skipped: (skipped.scenario, skipped.target)),
-            drift=changes,
+            drift=plan.drift,
         )
 
     def _findings(self, out: Path | None) -> list[record.Finding]:
@@ -161,6 +159,6 @@ class Gate:
             url = target.client.url if target and given and "://" in given else None
             finding = as_finding(cause, group, url=url, bare=target.bare if target else True)
             if out and not cause.entry:
-                finding = replace(finding, saved=str(saved.write(out, cause, group.scenario, settings)))
+                finding = replace(finding, saved=str(saved.write(out, cause, group, settings)))
             findings.append(finding)
         return findings

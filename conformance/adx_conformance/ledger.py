@@ -29,6 +29,10 @@ class Ledger:
         self._coverage: dict[str, dict[TargetName, record.Coverage]] = defaultdict(dict)
         self._latencies: dict[tuple[str, TargetName], array[float]] = defaultdict(lambda: array("f"))
         self._proved: dict[str, tuple[bool | None, str]] = {}
+        self._proved_by: dict[str, list[Entry]] = defaultdict(list)
+        for entry in plan.allowlist.entries:
+            if proof := plan.proofs.get(entry.name):
+                self._proved_by[proof.id].append(entry)
 
     @property
     def new(self) -> dict[Cause, Group]:
@@ -54,25 +58,23 @@ class Ledger:
                 coverage.compared += index in trial.judgement.compared and not trial.on_record
                 if exchange.milliseconds is not None:
                     self._latencies[exchange.call.id, name].append(exchange.milliseconds)
-        for entry in self._plan.allowlist.entries:
-            if self._plan.proofs.get(entry.name) == trial.scenario:
+        for entry in self._proved_by.get(trial.scenario.id, ()):
+            # A generated scenario may have the id of one that was recorded.
+            if trial.scenario == self._plan.proofs[entry.name]:
                 self._prove(entry, trial)
 
     def _prove(self, entry: Entry, trial: Trial) -> None:
-        playback = trial.playbacks.get(entry.target)
         if any(
             match.entry == entry.name for found in trial.judgement.observations for match in found.matches
         ):
             note = f"checked against the recordings: it {trial.skipped['execd']}" if trial.on_record else ""
             self._proved[entry.name] = True, note
-        elif playback is None:
+        elif entry.target not in trial.playbacks:
             self._proved[entry.name] = None, trial.skipped.get(entry.target, "its proof needs a live execd")
-        elif len(playback.steps) < len(trial.scenario.steps) or any(
-            made.answer.abandoned for made in playback.steps
-        ):
+        elif not trial.finished(entry.target):
             self._proved[entry.name] = None, "its proof could not run to its end"
         else:
-            self._proved[entry.name] = False, f"its proof {entry.proof_id} does not show it"
+            self._proved[entry.name] = False, f"its proof {trial.scenario.id} does not show it"
 
     def entries(self) -> Iterator[record.Entry]:
         for entry in self._plan.allowlist.entries:

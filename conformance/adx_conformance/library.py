@@ -10,6 +10,7 @@ import adx_fixtures
 from adx_conformance import documents
 from adx_conformance.errors import CannotRun
 from adx_conformance.scenario import Record, Scenario, TrustedScenario
+from adx_reports import atomic
 
 FIXTURES = Path(adx_fixtures.__file__).parent
 BUILT_IN_RECORDINGS = FIXTURES / "recordings" / "execd.jsonl"
@@ -75,6 +76,4 @@ def recordings(path: Path | None = None) -> Recordings:
 
 
 def write_recordings(path: Path, origin: Provenance, scenarios: Iterable[Scenario]) -> None:
-    draft = path.with_name(f".{path.name}.part")
-    draft.write_bytes(msgspec.json.Encoder().encode_lines([origin, *scenarios]))
-    draft.replace(path)
+    atomic.write(path, msgspec.json.Encoder().encode_lines([origin, *scenarios]))

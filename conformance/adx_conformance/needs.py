@@ -1,4 +1,8 @@
-"""What a trusted scenario needs from a server, read off its requests and recorded answers."""
+"""What a trusted scenario needs from a server, read off its requests and recorded answers.
+
+A need too many costs a skip, and one too few a false finding. So a command that is not understood needs
+the directory and the variables that it was recorded with.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -34,6 +38,16 @@ PATH_ARGUMENTS = ("path", "old_path", "new_path", "cwd", "working_dir")
 # A real root pushes a longer path over the kernel's 4,096 bytes.
 LONG_PATH = 4095 - ROOT_GROWTH
 WALKERS = {"file.list", "file.search"}
+# A simple command, less its quoted words, whose result depends on nothing around it.
+SELF_CONTAINED = re.compile(
+    rf"""((if|then|else|fi)\b\s*)*
+    ( (echo|printf|sleep|true|false|exit|kill|wait|{ROOT}/\S+) (\s+([^\s<>*?\[$]|\$\??)+)*
+    | (cat|sort|test) (\s+(-\w+|\d+|/\S*))*
+    )?""",
+    re.VERBOSE,
+)
+# One that looks at its directory, and at no variable.
+LOOKS_AROUND = re.compile(r"(pwd|ls|echo)\b[^<>]*")
 
 
 def needs_of(scenario: Scenario, calls: Sequence[Call]) -> set[Need]:
@@ -53,21 +67,23 @@ def _derived(scenario: Scenario, calls: Sequence[Call]) -> Iterator[Need]:
         yield "server-limit"
     if any(step.response and step.response.status == 401 for step in scenario.steps):
         yield "token"
-    if re.search(
-        rf"\$\{{?({'|'.join(RECORDED_VARIABLES)}|EXECD_\w+)\b|\b(env|printenv|export)\b(?!\")|~",
-        _commands(calls),
-    ):
-        yield "variables"
-    if re.search(rf"ln -s +['\"]?({ROOT}|\$)", scenario.setup):
+    if re.search(rf"ln -\w*s\w* +['\"]?({ROOT}|\$)", scenario.setup):
         yield "exact-root"
+    # Root too is denied the running of a file that is not executable, which exits with 126.
+    if "permission denied" in answered.lower() and '"exit_code":126' not in answered:
+        yield "unprivileged"
     # A mode that takes reading or writing from the owner, on something that the requests can reach.
-    for names in re.findall(
-        r"chmod (?:[0-7]{1,2}|[0-5][0-7]{2}|6[0-7]{2}(?= d\b)) ([^;&|]+)", scenario.setup
-    ):
+    denying = r"[0-7]{1,2}|0?[0-5][0-7]{2}|6[0-7]{2}(?= d\b)|[ugoa]*[-=][rwx]*"
+    for names in re.findall(rf"chmod (?:-R )?(?:{denying}) ([^;&|]+)", scenario.setup):
         if any(call.id in WALKERS for call in calls) or any(f"/{name}" in asked for name in names.split()):
             yield "unprivileged"
-    uses_root = bool(scenario.setup) or ROOT in asked or ROOT in answered
     for call in calls:
+        command = _command(call)
+        never_ran = "\0" in command or (
+            re.fullmatch(r"[\w-]+", command) and f"{command}: not found" in answered
+        )
+        if not never_ran:
+            yield from _of_command(command, has_cwd=str(call.args.get("cwd")).startswith("/"))
         headers = {name.lower() for name in call.request.headers}
         is_unrouted = call.id in {UNKNOWN_ROUTE, *profiles.SOCKETS, *profiles.MANAGEMENT}
         if is_unrouted or call.request.path.startswith("/direct/") or headers & GATEWAY_HEADERS:
@@ -75,22 +91,28 @@ def _derived(scenario: Scenario, calls: Sequence[Call]) -> Iterator[Need]:
         paths = [path for name in PATH_ARGUMENTS if isinstance(path := call.args.get(name), str)]
         if any(len(path.encode()) > LONG_PATH for path in paths):
             yield "exact-root"
-        if any(path and not path.startswith("/") for path in paths) or _runs_in_cwd(call, uses_root):
+        if any(path and not path.startswith("/") for path in paths):
             yield "cwd"
         if call.args.get("pid") == -1:
             yield "unshared"
 
 
-def _commands(calls: Sequence[Call]) -> str:
-    return "\n".join(str(call.args.get(name, "")) for call in calls for name in ("cmd", "command"))
+def _command(call: Call) -> str:
+    return "\n".join(text for name in ("cmd", "command") if isinstance(text := call.args.get(name), str))
 
 
-def _runs_in_cwd(call: Call, uses_root: bool) -> bool:
-    command = _commands([call]).strip()
-    if not command or str(call.args.get("cwd")).startswith("/") or re.fullmatch(r"sleep [\d.]+", command):
-        return False
-    touches_relative_path = re.search(r"[<>]\s*[\w.\"']|\./|\b(pwd|PWD|ls|touch|mkdir|rm)\b|\*", command)
-    return bool(touches_relative_path) or (uses_root and ROOT not in command)
+def _of_command(command: str, *, has_cwd: bool) -> Iterator[Need]:
+    script = re.sub(r"\b(?:sh -c|trap) '([^']*)'", r"\1; true", command)
+    script = re.sub(r"""'[^']*'|"[^"]*"|\\.""", "_", script)
+    script = re.sub(r"\d?[<>]+\s*(&\d|/[^\s;&|()]*)", "", script)
+    parts = [part.strip() for part in re.split(r"[;&|()\n]", script)]
+    open_ended = [part for part in parts if not SELF_CONTAINED.fullmatch(part)]
+    # These run commands from inside quotes too.
+    is_unknown = "`" in command or "$(" in command or not all(map(LOOKS_AROUND.fullmatch, open_ended))
+    if is_unknown or re.search(r"\$\{?(?!PWD\b)[A-Z_]\w+|~", command):
+        yield "variables"
+    if (is_unknown or open_ended or "PWD" in command) and not has_cwd:
+        yield "cwd"
 
 
 def unfit_for_execd(scenario: Scenario, calls: Sequence[Call], *, bare: bool) -> str | None:
@@ -113,5 +135,5 @@ def is_timed(scenario: Scenario, calls: Sequence[Call]) -> bool:
     """Whether the right answers depend on the machine keeping up."""
     racy = any(call.id.startswith("shell.") or call.args.get("timeout_ms") == 1 for call in calls)
     return isinstance(scenario, TrustedScenario) and (
-        racy or bool(re.search(r"sleep|[^&>]&(?!&)", _commands(calls) + scenario.setup))
+        racy or bool(re.search(r"sleep|[^&>]&(?!&)", "\n".join([*map(_command, calls), scenario.setup])))
     )

@@ -13,7 +13,8 @@ LINE_SECONDS = 10
 
 
 @contextlib.contextmanager
-def progress_on(console: Console) -> Iterator[Progress]:
+def progress_shown() -> Iterator[Progress]:
+    console = Console(stderr=True)
     if not console.is_terminal:
         last_phase, last_time = "", 0.0
 

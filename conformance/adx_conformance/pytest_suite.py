@@ -7,7 +7,7 @@ import click
 import pytest
 
 from adx_conformance.commands.run import run as run_command
-from adx_conformance.errors import CannotRun
+from adx_conformance.errors import COULD_NOT_RUN, CannotRun
 from adx_conformance.gate import Gate
 from adx_conformance.plan import Plan, make_plan
 from adx_conformance.settings import Settings
@@ -16,7 +16,6 @@ from adx_reports import files
 from adx_reports.record import RunRecord
 from adx_reports.text import plain_lines
 
-COULD_NOT_RUN = 2
 PLAN = pytest.StashKey[Plan]()
 CONTEXT = pytest.StashKey[click.Context]()
 
@@ -82,7 +81,7 @@ def run(request: pytest.FixtureRequest) -> RunRecord:
     for chosen in choices(request.session):
         wanted.add(chosen.get("operation"))
         if proof := plan.proofs.get(chosen.get("entry", "")):
-            wanted.update(plan.router.call(step.request).id for step in proof.steps)
+            wanted.update(call.id for call in plan.router.calls(proof))
     only = tuple(name for name in plan.selected if name in wanted)
     out = request.config.stash[CONTEXT].params["out"] if request.config.getoption("adx_out") else None
     try:

@@ -14,6 +14,7 @@ from adx_conformance.bench import Bench, open_bench
 from adx_conformance.errors import CannotRun
 from adx_conformance.generation.stream import generated
 from adx_conformance.plan import Plan
+from adx_conformance.progress import Progress
 from adx_conformance.scenario import Answer, Scenario
 from adx_conformance.tasks import for_each
 
@@ -23,8 +24,9 @@ WIDTH = 4
 
 
 class Recorder:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, progress: Progress) -> None:
         self._plan = plan
+        self._progress = progress
         self.recorded: dict[str, Scenario] = {}
         self.not_recorded: dict[str, str] = {}
 
@@ -59,14 +61,14 @@ class Recorder:
         library.write_recordings(out, library.Provenance(1, target.version, provenance), scenarios)
 
     async def _take(self, bench: Bench, scenario: Scenario) -> None:
+        self._progress("scenarios to record", len(self.recorded) + len(self.not_recorded), None)
         takes: list[list[Answer]] = []
         for _ in range(REPEATS):
             trial = await bench.attempt(scenario)
-            answers = [made.answer for made in trial.playbacks["execd"].steps] if not trial.skipped else []
-            if len(answers) < len(scenario.steps) or any(answer.abandoned for answer in answers):
+            if trial.skipped or not trial.finished("execd"):
                 self.not_recorded[scenario.id] = trial.skipped.get("execd", "did not run to its end")
                 return
-            takes.append(answers)
+            takes.append([made.answer for made in trial.playbacks["execd"].steps])
         first, *others = takes
         if any([answer.status for answer in take] != [answer.status for answer in first] for take in others):
             self.not_recorded[scenario.id] = "got different statuses when repeated"

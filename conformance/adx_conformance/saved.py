@@ -23,6 +23,8 @@ class Origin(Record, frozen=True, kw_only=True):
     shim: str | None = None
     dialect: Literal["py", "execd"] = "py"
     execd: str | None = None
+    # Those that it cannot name. Without them the finding would seem fixed.
+    give_again: tuple[Literal["execd", "recordings"], ...] = ()
 
 
 class SavedFinding(Record, frozen=True, kw_only=True):
@@ -38,12 +40,19 @@ def clear(out: Path) -> None:
         path.unlink()
 
 
-def write(out: Path, cause: Cause, scenario: Scenario, settings: Settings) -> Path:
+def write(out: Path, cause: Cause, group: Group, settings: Settings) -> Path:
+    scenario, found = group.scenario, group.example
+    give_again: list[Literal["execd", "recordings"]] = []
+    if settings.execd and (found.target == "execd" or found.authority == "execd"):
+        give_again.append("execd")
+    if settings.recordings and scenario.recorded:
+        give_again.append("recordings")
     origin = Origin(
         contract=settings.contract,
         shim=settings.shim,
         dialect="execd" if settings.dialect == "execd" else "py",
         execd=settings.execd if "://" in (settings.execd or "") else None,
+        give_again=tuple(give_again),
     )
     shown = scenario.id if isinstance(scenario, TrustedScenario) else scenario
     path = out / "findings" / f"{cause.id}.json"
@@ -55,6 +64,8 @@ def write(out: Path, cause: Cause, scenario: Scenario, settings: Settings) -> Pa
 
 async def replay(path: Path, given: dict[str, Any]) -> record.Finding | None:
     """The finding, if it still shows. `given` holds the options that the user set, which beat the file's."""
+    if path.name == "report.json":
+        raise CannotRun(f"{path}: a run record; give one of the files in {path.parent / 'findings'}")
     saved = documents.decode(path, SavedFinding)
     origin = saved.origin
     if origin.execd and "://" not in origin.execd:
@@ -62,7 +73,11 @@ async def replay(path: Path, given: dict[str, Any]) -> record.Finding | None:
     settings = Settings(
         contract=origin.contract, shim=origin.shim, dialect=origin.dialect, execd=origin.execd
     )
-    plan = make_plan(dataclasses.replace(settings, **given))
+    settings = dataclasses.replace(settings, **given)
+    for option in origin.give_again:
+        if not getattr(settings, option):
+            raise CannotRun(f"{path}: this finding rests on the run's --{option}; give it again")
+    plan = make_plan(settings)
     scenario = plan.scenarios.get(saved.scenario) if isinstance(saved.scenario, str) else saved.scenario
     if scenario is None:
         raise CannotRun(
@@ -76,11 +91,9 @@ async def replay(path: Path, given: dict[str, Any]) -> record.Finding | None:
         if saved.cause in causes(found):
             bare = name == "execd" and (name not in bench.targets or bench.targets[name].bare)
             return as_finding(saved.cause, Group(example=found, scenario=scenario), url=None, bare=bare)
-    playback = None if name in trial.skipped else trial.playbacks.get(name)
-    if not (playback and playback.prepared):
-        reason = (
-            trial.skipped.get(name)
-            or "could not be set up there; give --shim or --execd if the finding needs it"
-        )
-        raise CannotRun(f"the scenario did not run on {name}: it {reason}")
+    sides: list[record.TargetName] = [name, "execd"] if "execd" in origin.give_again else [name]
+    for side in sides:
+        if side in trial.skipped or not trial.finished(side):
+            reason = trial.skipped.get(side, "could not be set up there, or stopped short")
+            raise CannotRun(f"the scenario did not run on {side}: it {reason}")
     return None

@@ -7,11 +7,11 @@ one of its steps made. Paths of the data plane are spelled as bare execd has the
 import re
 from typing import Annotated, Any, Literal
 
-import jsonschema_rs
 import msgspec
 from msgspec import UNSET, Meta, Struct, field
 
 from adx_conformance import pointers
+from adx_conformance.checks.schemas import check_written
 
 ROOT = "/tmp/ws"
 # A real root is this many characters longer, on every server.
@@ -139,8 +139,7 @@ class Step(Record, frozen=True, kw_only=True):
 
 def _check_schemas(value: Any) -> None:
     if isinstance(value, dict) and "$matches" in value:
-        if not jsonschema_rs.meta.is_valid(value["$matches"]):
-            raise ValueError(f"{value['$matches']} is not a JSON Schema")
+        check_written(value["$matches"])
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             _check_schemas(item)

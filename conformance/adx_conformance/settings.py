@@ -10,6 +10,7 @@ SECRETS = {"shim_token", "execd_token"}
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     contract: tuple[str, ...] = ()
+    base: tuple[str, ...] = ()
     shim: str | None = None
     shim_token: str | None = field(default=None, repr=False)
     dialect: str = "py"

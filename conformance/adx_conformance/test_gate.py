@@ -6,6 +6,7 @@ import pytest
 
 from adx_conformance.pytest_suite import choices
 from adx_reports import drift
+from adx_reports.outline import evidence_lines
 from adx_reports.record import Finding, RunRecord, TargetName
 from adx_reports.text import plain
 
@@ -17,9 +18,7 @@ def _fail_on(findings: Iterable[Finding]) -> None:
         if not found.entry
         for line in (
             f"{found.check} {found.pointer} in {found.operation} on {found.target}, {found.count} times",
-            f"  expected  {found.expected}",
-            f"  got       {found.got}",
-            f"  {found.curl}",
+            *evidence_lines(found),
         )
     ]
     if lines:

@@ -18,7 +18,10 @@ from adx_conformance.checks.judge import Judge
 from adx_conformance.errors import CannotRun
 from adx_conformance.generation import tree
 from adx_conformance.model.filesystem import Filesystem, Refused
+from adx_conformance.needs import needs_of
+from adx_conformance.plan import make_plan
 from adx_conformance.scenario import ROOT, ROOT_GROWTH, Answer, Request, Step, TrustedScenario, invoke
+from adx_conformance.settings import Settings
 from adx_conformance.targets.client import Reply
 from adx_conformance.targets.spelling import Spelling
 from adx_conformance.targets.target import Target
@@ -53,7 +56,8 @@ def judge(router):
                 Step(request=step.request, response=Answer(status=status, headers=JSON, json=body))
                 for step, (status, body) in zip(steps, given_answers, strict=True)
             ]
-            playbacks[name] = recorded(TrustedScenario(id="test", steps=answered), router)
+            played = TrustedScenario(id="test", steps=answered)
+            playbacks[name] = recorded(played, router.calls(played))
         seen = Judge(TrustedScenario(id="test", steps=steps), entries).judge(playbacks).observations
         return {(found.difference.check, found.difference.pointer) for found in seen if not found.matches}
 
@@ -144,7 +148,9 @@ def test_every_fault_in_the_recordings_is_a_listed_fault_of_execd(router):
     seen = [
         found
         for scenario in library.recordings().scenarios
-        for found in Judge(scenario, entries).judge({"execd": recorded(scenario, router)}).observations
+        for found in Judge(scenario, entries)
+        .judge({"execd": recorded(scenario, router.calls(scenario))})
+        .observations
     ]
     assert len(seen) > 100
     assert [found.difference for found in seen if not found.matches] == []
@@ -227,7 +233,16 @@ def _fails(function, *args):
         (("check: schema", "check: scheme"), r"known.yaml:\d+.*scheme"),
         (("check: schema", "check: no-answer"), "hangs"),
         (("value: null", "value: {type: nothing}"), "not a JSON Schema"),
-        (("format: 1", "format: 2"), "format"),
+        (("value: null", "value: {tpye: string}"), "known.yaml:9: .*'tpye'"),
+        (("value: null", "value: {not: {name: f}}"), "'name'.*const"),
+        (("value: null", "value: {$ref: '#/nowhere'}"), "not a JSON Schema"),
+        (("negative_of:", "negativ_of:"), "negativ_of"),
+        (("negative_of: /reference/json/exit_signal", "negative_of: 9"), "no exchange has 9"),
+        (("/answer/json/scanned_entries", "/answer/scanned_entries"), "no exchange has /answer/scanned"),
+        (("[file.list, file.search]", "[file.lsit]"), "permissions-null.*file.lsit.*try file.list"),
+        (("[process.exec], check", "[process.run], check"), "alias; write process.exec"),
+        (("proof: divergence/no-408", "proof: divergence/408"), "try divergence/no-408"),
+        (("format: 1", "format: 2"), "format 2 is newer"),
         (("name: no-408", "name: permissions-null"), "also in"),
         (("    reason: A search validates `timeout_ms`", "    #"), "reason"),
     ],
@@ -236,7 +251,66 @@ def test_a_broken_allowlist_is_refused_with_the_cause(tmp_path, change, complain
     path = tmp_path / "known.yaml"
     path.write_text((library.FIXTURES / "allowlist/known.yaml").read_text().replace(*change))
     with pytest.raises(CannotRun, match=complaint):
-        allowlist.load([path])
+        make_plan(Settings(allowlist=(path,)))
+
+
+def write_entries(path, names, target="py"):
+    """Entries as copied from one another, whose proofs differ and have one id."""
+    sign = {"operations": ["file.stat"], "check": "schema", "pointer": "/size", "value": None}
+    entries = [
+        {"name": name, "target": target, "reason": "Copied.", "signs": [sign]}
+        | {"proof": {"id": "mine", "steps": [invoke("file.stat", path=f"{ROOT}/{name}")]}}
+        for name in names
+    ]
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(msgspec.json.encode({"format": 1, "entries": entries}))
+    return path
+
+
+def test_every_proof_runs_though_ids_and_file_names_repeat(tmp_path):
+    files = write_entries(tmp_path / "one/mine.json", "ab"), write_entries(tmp_path / "two/mine.json", "c")
+    plan = make_plan(Settings(allowlist=files))
+    played = [plan.scenarios[plan.proofs[name].id] for name in "abc"]
+    assert [proof.steps[0].request.json["args"]["path"] for proof in played] == [f"{ROOT}/{n}" for n in "abc"]
+
+
+def test_the_shims_dialect_leaves_entries_about_execd_alone(tmp_path):
+    files = write_entries(tmp_path / "ours.json", "a"), write_entries(tmp_path / "theirs.json", "b", "execd")
+    assert make_plan(Settings(allowlist=files, dialect="execd")).proofs.keys() & {"a", "b"} == {"b"}
+
+
+def test_only_takes_a_glob_of_what_is_declared():
+    plan = make_plan(Settings(only=("*Environment", "file.r*"), profile="core"))
+    assert plan.selected == ["createEnvironment", "deleteEnvironment", "file.read"]
+
+
+def test_a_run_can_be_held_to_a_pin_of_ones_own(shared):
+    following = (str(shared / "contract/next"),)
+    assert make_plan(Settings(contract=following)).drift
+    assert not make_plan(Settings(contract=following, base=following)).drift
+
+
+@pytest.mark.parametrize(
+    ("setup", "command", "needs"),
+    [
+        ("", "echo 'a; ls *' >/tmp/ws/f; sleep 1 & cat /tmp/ws/f 2>&1; exit $?", set()),
+        ("", "echo a >f", {"cwd", "variables"}),
+        ("", "echo *", {"cwd"}),
+        ("", "echo $USER", {"variables"}),
+        ("", "cp /tmp/ws/a b", {"cwd", "variables"}),
+        ("", "cat notes", {"cwd", "variables"}),
+        ("", "find -type f", {"cwd", "variables"}),
+        ("", 'echo "$(du)"', {"cwd", "variables"}),
+        ("", "sh -c 'tar cf out.tar /tmp/ws'", {"cwd", "variables"}),
+        ("touch f; chmod a-r f", "cat /tmp/ws/f", {"unprivileged"}),
+        ("touch f; chmod 0200 f", "cat /tmp/ws/f", {"unprivileged"}),
+        ("ln -sf /tmp/ws/a b", "true", {"exact-root"}),
+    ],
+)
+def test_what_an_unseen_recording_needs(router, setup, command, needs):
+    step = Step(request=invoke("process.exec", cmd=command).request, response=Answer(status=200))
+    scenario = TrustedScenario(id="unseen", setup=setup, steps=[step])
+    assert needs_of(scenario, router.calls(scenario)) == needs
 
 
 @pytest.mark.parametrize(
@@ -280,7 +354,7 @@ def test_no_answer_crashes_the_judge(router, odd):
     ]
     for step in steps:
         scenario = TrustedScenario(id="odd", steps=[Step(request=step.request, response=answer)])
-        playbacks = dict.fromkeys(["py", "execd"], recorded(scenario, router))
+        playbacks = dict.fromkeys(["py", "execd"], recorded(scenario, router.calls(scenario)))
         assert Judge(scenario, allowlist.Allowlist([])).judge(playbacks).observations
 
 

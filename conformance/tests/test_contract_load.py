@@ -166,7 +166,7 @@ def test_a_contract_that_contradicts_itself_is_refused(edits, cause):
         build(edited(edits))
 
 
-@pytest.mark.parametrize(("levels", "width", "cause"), [(20, 9, "150,000 values"), (2000, 1, "64 deep")])
+@pytest.mark.parametrize(("levels", "width", "cause"), [(20, 9, "300,000 values"), (2000, 1, "64 deep")])
 def test_references_that_explode_are_refused(levels, width, cause):
     def level(number):
         return {"properties": {str(key): {"$ref": f"#/components/schemas/L{number}"} for key in range(width)}}

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from adx_conformance import allowlist
 from adx_conformance.commands.drift import drift as command
-from adx_conformance.contract.drift import against_lock, compare
+from adx_conformance.contract.drift import compare
 from adx_conformance.contract.load import load
 from adx_conformance.contract.rules import RULES
 from small_contract import DOCUMENT, GONE, TEXT, build, edited, line_of
@@ -318,6 +318,6 @@ def test_the_lock_and_the_files_behind_it_show_the_same_drift(shared):
     pinned, following = (load([str(shared / "contract" / name)]) for name in ("pinned", "next"))
     rows = [
         [(change.rule, change.subject, change.line, change.new) for change in changes]
-        for changes in (against_lock(following, []), compare(pinned, following))
+        for changes in (compare(load([]), following), compare(pinned, following))
     ]
     assert rows[0] == rows[1]

@@ -4,6 +4,7 @@ import json
 import shutil
 import ssl
 import subprocess
+from pathlib import Path
 
 import aiohttp
 import pytest
@@ -49,6 +50,18 @@ def test_runs_on_one_execd_do_not_leak_into_each_other(py_shim, stand_in, tmp_pa
     curl = ["curl", "-s", f"{stand_in[1]}/invoke", "-H", f"X-Auth: {stand_in[3]}", "-d", json.dumps(look)]
     if shutil.which("bwrap"):
         assert json.loads(subprocess.run(curl, capture_output=True).stdout)["stdout"] == ""
+
+
+def test_a_finding_is_not_replayed_without_the_execd_that_it_rests_on(py_shim, stand_in, tmp_path):
+    (tmp_path / "execd.yaml").write_text("format: 1\nentries: []\n")
+    options = "--only=process.capabilities", "--allowlist", tmp_path / "execd.yaml"
+    found = gate(*py_shim, *stand_in, *options, out=tmp_path).new
+    assert any("may not have this field" in finding["expected"] for finding in found)
+    path = Path(found[0]["saved"])
+    # A binary, unlike this URL, is not saved.
+    path.write_text(path.read_text().replace(json.dumps(stand_in[1]), "null"))
+    forgetful = conformance("replay", path, *py_shim[2:])
+    assert (forgetful.code, "rests on the run's --execd" in forgetful.text) == (2, True)
 
 
 def test_what_is_recorded_replays(py_shim, stand_in, tmp_path):

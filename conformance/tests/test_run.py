@@ -82,6 +82,17 @@ def test_a_generated_finding_is_shrunk_and_its_file_stays_confined(py_shim, tmp_
     assert (refused.code, "confinement" in refused.text) == (2, True)
 
 
+def test_a_finding_does_not_seem_fixed_without_the_recordings_that_showed_it(
+    py_shim, tmp_path, one_recording
+):
+    path = one_recording[1]
+    path.write_text(path.read_text().replace('"hello\\n"', '"other"'))
+    (finding,) = gate(*py_shim, "--only=process.exec", *one_recording, out=tmp_path).new
+    assert conformance("replay", finding["saved"], *py_shim[2:], *one_recording).code == 1
+    forgetful = conformance("replay", finding["saved"], *py_shim[2:])
+    assert (forgetful.code, "--recordings" in forgetful.text) == (2, True)
+
+
 def test_an_entry_for_what_does_not_happen_is_stale(py_shim, tmp_path, one_recording):
     sign = {"operations": ["file.read"], "check": "schema", "pointer": "/data", "value": 5}
     entry = {

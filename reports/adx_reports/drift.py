@@ -15,8 +15,8 @@ TITLES: dict[Impact, str] = {
     "implementer": "Work for implementers",
     "wording": "Wording",
 }
-# A whole schema can be a value. The JSON output keeps all of it.
 _DIGEST = "prose:"
+# A whole schema can be a value. The JSON output keeps all of it.
 _LONGEST_VALUE = 160
 _MARKDOWN_BYTES_PER_IMPACT = 80_000
 
@@ -89,7 +89,8 @@ def text_lines(changes: Sequence[Change]) -> Iterator[str]:
         for change in group:
             what = ": ".join(filter(None, [some(change.operations), change.subject]))
             yield f"  [{change.rule}] {what}  {transition(change)}".rstrip()
-            yield "      at " + "; ".join(filter(None, [place(change) or "no known line", reach(change)]))
+            if where := "; ".join(filter(None, [place(change) and f"at {place(change)}", reach(change)])):
+                yield f"      {where}"
 
 
 def as_markdown(changes: Sequence[Change]) -> str:

@@ -1,12 +1,11 @@
 """Write the four report files, and read a run record back."""
 
 import json
-import os
 from pathlib import Path
 
 import msgspec
 
-from adx_reports import junit, markdown, page
+from adx_reports import atomic, junit, markdown, page
 from adx_reports.outline import Outline
 from adx_reports.record import FORMAT, RunRecord
 from adx_reports.since import progress
@@ -23,24 +22,20 @@ def write_all(record: RunRecord, out: Path, since: RunRecord | None = None) -> N
     outline = Outline(record)
     changes = progress(outline, since) if since else None
     out.mkdir(parents=True, exist_ok=True)
-    # The standard library's JSON, because msgspec's refuses the lone surrogates that fuzzed text can hold.
-    _write(out / "report.json", json.dumps(msgspec.to_builtins(record), indent=1) + "\n")
-    _write(out / "report.html", page.render(outline, changes))
-    _write(out / "report.md", markdown.render(outline, changes))
-    _write(out / "junit.xml", junit.render(outline))
-
-
-def _write(path: Path, text: str) -> None:
-    """Replace the file whole or not at all: it may be the only copy of the record being rendered."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(text.encode())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    texts = {
+        # The standard library's JSON, because msgspec's refuses the lone surrogates of fuzzed text.
+        "report.json": json.dumps(msgspec.to_builtins(record), indent=1) + "\n",
+        "report.html": page.render(outline, changes),
+        "report.md": markdown.render(outline, changes),
+        "junit.xml": junit.render(outline),
+    }
+    for name, text in texts.items():
+        atomic.write(out / name, text.encode())
 
 
 def read(path: Path) -> RunRecord:
+    """`path` is a record, or the folder that a run wrote it to."""
+    path = path / "report.json" if path.is_dir() else path
     try:
         with path.open("rb") as file:
             data = file.read(MOST_BYTES + 1)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from adx_reports import drift
-from adx_reports.outline import Outcome, Outline, Row, evidence, label, provenance
+from adx_reports.outline import Outcome, Outline, Row, evidence_lines, label, provenance
 from adx_reports.record import TargetName
 from adx_reports.text import plain
 
@@ -64,6 +64,6 @@ def _operation(outline: Outline, row: Row, side: TargetName) -> Element:
     for finding in row.findings:
         if finding.target == side and outline.outcome_of(finding) is Outcome.NEW:
             lines.append(outline.heading(finding))
-            lines += [f"  {name:10}{value}" for name, value in evidence(finding).items()]
+            lines += evidence_lines(finding)
     result = "failure" if cell.keys() & _FAILING else "skipped" if cell.keys() & _UNSENT else None
     return _case(row.operation.id, result, ", ".join(outcome.label for outcome in cell), lines)

@@ -230,6 +230,10 @@ def evidence(finding: Finding) -> dict[str, str]:
     return lines | {name: command for name, command in commands.items() if command}
 
 
+def evidence_lines(finding: Finding) -> list[str]:
+    return [f"  {name:10}{value}" for name, value in evidence(finding).items()]
+
+
 def _never_succeeded(operation: Operation) -> list[TargetName]:
     if operation.state != "not-exercised":
         return []

@@ -89,7 +89,7 @@ def test_the_command_exits_by_the_verdict_and_renders_the_same_files(verdict, co
 
 def test_since_leads_the_summary_and_the_files(tmp_path):
     new, old = save(passing(), tmp_path), save(failing(targets=passing().targets), tmp_path / "old")
-    output = invoke(new, "--since", old, "--out", tmp_path).output
+    output = invoke(new, "--since", old.parent, "--out", tmp_path).output
     for text in (output, *((tmp_path / name).read_text("utf-8") for name in ("report.md", "report.html"))):
         assert text.index("1 fixed, 0 new, 6 remaining") < text.index("Known divergences")
     assert files.read(new) == passing()

@@ -1,6 +1,7 @@
 """Where a value breaks a JSON Schema."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import jsonschema_rs
@@ -21,6 +22,24 @@ def validator(schema: Schema) -> jsonschema_rs.Validator:
     if id(schema) not in _validators:
         _validators[id(schema)] = schema, jsonschema_rs.validator_for(schema, retriever=_no_retrieval)
     return _validators[id(schema)][1]
+
+
+@cache
+def _only_keywords() -> jsonschema_rs.Validator:
+    metaschema = {"$id": "urn:strict", "$ref": "https://json-schema.org/draft/2020-12/schema"}
+    return validator(metaschema | {"$dynamicAnchor": "meta", "unevaluatedProperties": False})
+
+
+def check_written(schema: Any) -> None:
+    """JSON Schema passes over a key that it does not know, so a misspelt one would match anything."""
+    try:
+        _only_keywords().validate(schema)
+        validator(schema)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ValueError(
+            f"{schema} is not a JSON Schema: {cause}; an object as it stands is {{const: ...}}"
+        ) from None
 
 
 def breaches(check: Check, schema: Schema, value: Any, base: str = "") -> list[Difference]:

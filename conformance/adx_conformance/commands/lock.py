@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from adx_conformance.errors import CannotRun
+from adx_reports import atomic
 
 
 @click.command()
@@ -68,17 +69,11 @@ def lock(sources: tuple[str, ...], commit: str | None, out: Path | None, check: 
 
 
 def _write(path: Path, text: str) -> None:
-    """Replace the file in one step, so that a failure leaves the old lock whole."""
     target = path.resolve()
     if os.path.exists(path) and not os.path.isfile(path):
         raise CannotRun(f"{path}: not a regular file")
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_text(text)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        atomic.write(target, text.encode())
     except OSError as error:
         raise CannotRun(f"cannot write {path}: {error.strerror}; choose another place with --out") from None

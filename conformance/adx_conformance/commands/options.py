@@ -18,6 +18,12 @@ _OPTIONS = {
         multiple=True,
         help="Upstream's OpenAPI: a folder, a checkout, files or URLs.  [default: the built-in lock]",
     ),
+    "base": click.option(
+        "--base",
+        metavar="OLD",
+        multiple=True,
+        help="What --contract must not drift from.  [default: the built-in lock]",
+    ),
     "shim": click.option("--shim", metavar="URL", help="A running shim.  [default: start one]"),
     "shim_token": click.option("--shim-token", envvar="ADX_SHIM_TOKEN", show_envvar=True, help="Its token."),
     "dialect": click.option(
@@ -73,7 +79,10 @@ _OPTIONS = {
         help="What the servers declare: `core` is three endpoints and six actions.",
     ),
     "only": click.option(
-        "--only", metavar="OPERATION", multiple=True, help="An action name or an operation id."
+        "--only",
+        metavar="OPERATION",
+        multiple=True,
+        help="An action name, an operation id or a glob. Repeatable.",
     ),
     "seed": click.option(
         "--seed",

@@ -11,7 +11,7 @@ from adx_conformance.settings import Settings
 
 
 @click.command()
-@settings_options(without="shim shim_token dialect isolation allowlist budget")
+@settings_options(without="base shim shim_token dialect isolation allowlist budget")
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -24,12 +24,15 @@ def record(out: Path, **options: Any) -> None:
     if not options["execd"]:
         raise click.UsageError("Missing option '--execd'.")
     from adx_conformance.plan import make_plan
+    from adx_conformance.progress import progress_shown
     from adx_conformance.recorder import Recorder
     from adx_conformance.tasks import run_to_end
     from adx_reports.text import plain
 
-    recorder = Recorder(make_plan(Settings(**options)))
-    run_to_end(recorder.record(out))
+    plan = make_plan(Settings(**options))
+    with progress_shown() as progress:
+        recorder = Recorder(plan, progress)
+        run_to_end(recorder.record(out))
     click.echo(f"Recorded {len(recorder.recorded)} scenarios in {plain(str(out))}")
     for reason, count in Counter(recorder.not_recorded.values()).most_common():
         click.echo(f"  {count} not recorded anew: {reason}")

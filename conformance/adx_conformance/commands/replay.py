@@ -11,7 +11,7 @@ from adx_conformance.commands.options import settings_options
 
 @click.command()
 @click.argument("finding", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@settings_options(without="profile only seed budget")
+@settings_options(without="base profile only seed budget")
 @click.pass_context
 def replay(context: click.Context, /, finding: Path, **options: Any) -> None:
     """Try a saved finding again, and exit 1 if it still shows.
@@ -20,6 +20,7 @@ def replay(context: click.Context, /, finding: Path, **options: Any) -> None:
     """
     from adx_conformance import saved
     from adx_conformance.tasks import run_to_end
+    from adx_reports.outline import evidence_lines
     from adx_reports.text import plain
 
     given = {
@@ -32,7 +33,7 @@ def replay(context: click.Context, /, finding: Path, **options: Any) -> None:
         click.echo("Fixed: the finding does not show.")
         return
     lines = [f"Still there: {found.check} {found.pointer} in {found.operation} on {found.target}"]
-    lines += [f"  expected  {found.expected}", f"  got       {found.got}", f"  {found.curl}"]
+    lines += evidence_lines(found)
     lines += [f"  {name} answered {answer.status}: {answer.body}" for name, answer in found.answers.items()]
     click.echo("\n".join(map(plain, lines)))
     raise SystemExit(1)

@@ -18,7 +18,7 @@ _PATH = click.Path(path_type=Path)
 def report(run: Path, since: Path | None, out: Path | None) -> None:
     """Show a saved run, and write its reports again.
 
-    RUN.json is the report.json of a run. The exit code is that run's.
+    RUN.json is the report.json of a run, or its folder. The exit code is that run's.
     """
     from rich.console import Console
 

@@ -24,7 +24,7 @@ def run(out: Path, **options: Any) -> None:
 
     from adx_conformance.gate import Gate
     from adx_conformance.plan import make_plan
-    from adx_conformance.progress import progress_on
+    from adx_conformance.progress import progress_shown
     from adx_conformance.tasks import run_to_end
     from adx_reports import files, terminal
     from adx_reports.record import EXIT_CODES
@@ -32,7 +32,7 @@ def run(out: Path, **options: Any) -> None:
 
     plan = make_plan(Settings(**options))
     out.mkdir(parents=True, exist_ok=True)
-    with progress_on(Console(stderr=True)) as progress:
+    with progress_shown() as progress:
         record = run_to_end(Gate(plan, progress).run(out))
     files.write_all(record, out)
     terminal.print_summary(record, Console())

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from adx_conformance.allowlist import Entry
-from adx_conformance.contract import lock
 from adx_conformance.contract.edits import (
     NOTHING,
     Edit,
@@ -18,7 +17,7 @@ from adx_conformance.contract.edits import (
     schema_edits,
 )
 from adx_conformance.contract.model import Body, Contract, Operation, Parameter, Place, Response, Schema
-from adx_conformance.contract.reach import affects
+from adx_conformance.contract.reach import Reach
 from adx_conformance.contract.schemas import RESULT
 from adx_conformance.profiles import PROFILES
 from adx_reports.record import Change
@@ -33,15 +32,11 @@ _PATH_PARAMETER = re.compile(r"\{([^}]*)\}")
 _Found = tuple[Operation, Edit]
 
 
-def against_lock(contract: Contract, entries: Sequence[Entry]) -> list[Change]:
-    return compare(lock.built_in(), contract, entries)
-
-
 def compare(
     base: Contract, new: Contract, entries: Sequence[Entry] = (), declared: Collection[str] = PROFILES["full"]
 ) -> list[Change]:
     """One change for each edit, however many operations share it."""
-    changes = []
+    changes, reach = [], Reach(entries, new.origins.prose)
     found = list(_contract_edits(base, new))
 
     def place(operation: Operation, edit: Edit) -> Place | None:
@@ -74,11 +69,6 @@ def compare(
         operation, edit = group[0]
         file, line = place(operation, edit) or (None, None)
         operations = sorted({operation.id for operation, _ in group})
-        affected = [
-            entry.name
-            for entry in entries
-            if any(affects(entry, *each, new.origins.prose.get(edit.new)) for each in group)
-        ]
         changes.append(
             Change(
                 rule=edit.rule,
@@ -90,7 +80,7 @@ def compare(
                 old=shown(edit.old),
                 new=shown(edit.new),
                 declared=any(name in declared for name in operations),
-                entries=sorted(affected),
+                entries=reach.affected(group),
             )
         )
     return sorted(changes, key=lambda change: (change.file or "", change.line or 0))

@@ -14,7 +14,6 @@ from adx_conformance.documents import Document
 from adx_conformance.errors import CannotRun
 
 CHECKOUT_FOLDER = "platform/api/openapi"
-SUFFIXES = (".yaml", ".yml", ".json")
 # Upstream has two files, of about 60 kB each.
 MAX_FILES = 32
 FETCH_SECONDS = 20
@@ -59,12 +58,12 @@ def _files(source: str) -> Sequence[Path | str]:
         if not path.is_dir():
             return [path]
         folder = path / CHECKOUT_FOLDER if (path / CHECKOUT_FOLDER).is_dir() else path
-        files = [file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES and file.name[0] != "."]
+        files = documents.files_in(folder)
     except OSError as error:
         raise CannotRun(f"{source}: {error.strerror}") from None
     if not files:
         raise CannotRun(f"{source}: no YAML or JSON file here or in {CHECKOUT_FOLDER}")
-    return sorted(files)
+    return files
 
 
 def _fetch(url: str) -> Document:

@@ -1,7 +1,7 @@
 """Which allowlist entries a change to the contract may make wrong."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -15,12 +15,33 @@ from adx_conformance.contract.source import canonical
 _WHOLE_OPERATION = frozenset({"operation-removed", "operation-renamed", "action-removed", "route-changed"})
 
 
-def affects(entry: Entry, operation: Operation, edit: Edit, prose: str | None) -> bool:
-    """`prose` is the new wording, where the edit is to prose and the wording is known."""
-    signs = [sign for sign in entry.signs if sign.covers(operation.id)]
+class Reach:
+    def __init__(self, entries: Sequence[Entry], prose: Mapping[str, str]) -> None:
+        """`prose` has the new wording behind each digest, where that is known."""
+        self._entries = entries
+        self._prose = prose
+        self._by_operation: dict[str, list[tuple[Entry, list[Sign]]]] = {}
+
+    def affected(self, edits: Iterable[tuple[Operation, Edit]]) -> list[str]:
+        names: set[str] = set()
+        for operation, edit in edits:
+            prose = self._prose.get(edit.new)
+            for entry, signs in self._about(operation.id):
+                if entry.name not in names and _affects(entry, signs, operation, edit, prose):
+                    names.add(entry.name)
+        return sorted(names)
+
+    def _about(self, name: str) -> list[tuple[Entry, list[Sign]]]:
+        if name not in self._by_operation:
+            found = ((entry, [sign for sign in entry.signs if sign.covers(name)]) for entry in self._entries)
+            self._by_operation[name] = [(entry, signs) for entry, signs in found if signs]
+        return self._by_operation[name]
+
+
+def _affects(entry: Entry, signs: list[Sign], operation: Operation, edit: Edit, prose: str | None) -> bool:
     spot = edit.spot
-    if not signs or edit.rule in _WHOLE_OPERATION:
-        return bool(signs)
+    if edit.rule in _WHOLE_OPERATION:
+        return True
     if spot.side == "operation":
         if edit.rule != "prose-changed" or spot.label or edit.key != "description":
             return False

@@ -55,6 +55,8 @@ class Normaliser:
         self.source = source
         self.places = source.origins.places
         self.checked: set[int] = set()
+        # Reference targets with no cycle in them, each with how many values it stands for.
+        self.inlined: dict[tuple[int, int, bool], tuple[Schema | bool, int]] = {}
         # For the schema in hand: the reference targets being inlined, each with how many parts deep it
         # began; the names of those that turned out to contain themselves; and their definitions.
         self.open: dict[int, int] = {}
@@ -80,6 +82,17 @@ class Normaliser:
         places |= {
             key: place for key, place in self.places(first).items() if key not in second or key not in places
         }
+        return schema
+
+    def _inline(self, node: Node, depth: int, parts: int, watched: bool) -> Schema | bool:
+        key, before = (id(node.value), depth, watched), self.source.inlined
+        if key in self.inlined:
+            schema, count = self.inlined[key]
+            self.source.spend(node, count)
+            return schema
+        schema = self._target(node, depth, parts, watched)
+        if not self.cycles:
+            self.inlined[key] = schema, self.source.inlined - before
         return schema
 
     def _target(self, node: Node, depth: int, parts: int, watched: bool) -> Schema | bool:
@@ -126,7 +139,7 @@ class Normaliser:
             # The reader of actions follows it, and takes it out.
             self.source.follow(members[RESULT])
         if "$ref" in members:
-            target = self._target(self.source.follow(members["$ref"]), depth + 1, parts, watched)
+            target = self._inline(self.source.follow(members["$ref"]), depth + 1, parts, watched)
             schema["allOf"] = [*schema.get("allOf", ()), target]
         if schema.get("nullable") is True and _is_openapi_30(node) and "type" in schema:
             schema["type"] = [*types_of(schema), "null"]

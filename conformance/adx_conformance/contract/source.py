@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from adx_conformance.contract.model import Notes, Origins, Place
-from adx_conformance.documents import Document, weight
+from adx_conformance.documents import MAX_VALUES, Document, weight
 from adx_conformance.errors import CannotRun
 
 T = TypeVar("T")
@@ -17,9 +17,6 @@ T = TypeVar("T")
 PROSE = frozenset({"description", "summary", "title", "$comment"})
 PROSE_PREFIX = "prose:"
 EXAMPLES = frozenset({"example", "examples"})
-
-# Upstream's contract comes to about 20,000 values with its references inlined.
-MAX_INLINED = 150_000
 
 _KINDS: dict[type, str] = {dict: "a mapping", list: "a list", str: "a string", bool: "true or false"}
 
@@ -71,10 +68,10 @@ class Source:
         self.origins = Origins()
         self.inlined = 0
 
-    def spend(self, node: Node) -> None:
-        self.inlined += weight(node.key) + weight(node.value) - 1
-        if self.inlined > MAX_INLINED:
-            raise node.error(f"more than {MAX_INLINED:,} values, with references inlined")
+    def spend(self, node: Node, count: int = 0) -> None:
+        self.inlined += count or weight(node.key) + weight(node.value) - 1
+        if self.inlined > MAX_VALUES:
+            raise node.error(f"more than {MAX_VALUES:,} values, with references inlined")
 
     def follow(self, reference: Node) -> Node:
         text = reference.expect(str)

@@ -24,10 +24,6 @@ ENVIRONMENTS = "/api/environment/v1/environments"
 PROBE_SECONDS = 10
 
 
-class TargetLost(CannotRun):
-    """The server stopped answering anything."""
-
-
 def scratch_name(number: int, length: int) -> str:
     """Spell a number with letters that `/tmp/ws` has already, so that globs match a real root alike."""
     return "".join("mpt"[number // 3**place % 3] for place in range(length))
@@ -72,7 +68,7 @@ class Target:
         reply = await self._probe("GET", "/healthz")
         if reply.status is None:
             self.lost = True
-            raise TargetLost(
+            raise CannotRun(
                 f"{self.name} at {self.client.url} does not answer: {reply.abandoned or reply.cause}"
             )
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -44,30 +44,32 @@ class Playback(Struct, kw_only=True):
     steps: list[Exchange] = []
 
 
-def recorded(scenario: Scenario, router: Router) -> Playback:
+def recorded(scenario: Scenario, calls: Sequence[Call]) -> Playback:
     playback = Playback()
-    for step in scenario.steps:
+    for step, call in zip(scenario.steps, calls, strict=True):
         assert step.response
-        call = router.call(step.request)
         playback.steps.append(
             Exchange(step=step, call=call, answer=step.response, violations=violations(call))
         )
     return playback
 
 
-async def play(target: Target, router: Router, scenario: Scenario, needs: set[Need]) -> Playback:
+async def play(
+    target: Target, router: Router, scenario: Scenario, calls: Sequence[Call], needs: set[Need]
+) -> Playback:
     workspace = Workspace(target, router)
     playback = Playback()
-    operations = [router.call(step.request).id for step in scenario.steps]
     # Only in an environment of its own can a scenario tell that a list of commands is exactly right.
-    alone = not target.bare and (bool(needs & {"cwd", "unshared"}) or "process.list" in operations)
+    alone = not target.bare and (
+        bool(needs & {"cwd", "unshared"}) or any(call.id == "process.list" for call in calls)
+    )
     try:
         playback.prepared = await workspace.prepare(scenario, playback.preparation, alone=alone)
-        for step, operation in zip(scenario.steps, operations, strict=True):
-            if not playback.prepared or operation in target.hangs:
+        for step, call in zip(scenario.steps, calls, strict=True):
+            if not playback.prepared or call.id in target.hangs:
                 break
             started = time.monotonic()
-            playback.steps.append(await workspace.take(scenario, step, playback.steps))
+            playback.steps.append(await workspace.take(scenario, step, call, playback.steps))
             # A generated step waits this long only for what will never happen, and so would those after it.
             stuck = time.monotonic() - started > confinement.MAX_WAIT / 2 and not isinstance(
                 scenario, TrustedScenario
@@ -85,7 +87,7 @@ async def occupied(target: Target, router: Router) -> AsyncIterator[None]:
     try:
         read = invoke("process.exec", cmd=f"cat {ROOT}/locked || echo denied")
         probe = TrustedScenario(id="privileges", setup=": >locked; chmod 0 locked", steps=[read])
-        for exchange in (await play(target, router, probe, set())).steps:
+        for exchange in (await play(target, router, probe, router.calls(probe), set())).steps:
             if "denied" in str(pointers.resolve(exchange.answer.json, "/stdout")):
                 target.offers.add("unprivileged")
         # The probe is not judged, so a hang must get its chance to show in a scenario.
@@ -142,7 +144,8 @@ class Workspace:
                 return False
             self.spelling.learn(OWN, target.shared)
         command = f"umask 022; mkdir -p {ROOT} && cd {ROOT} || exit 1\n{scenario.setup}\necho {READY}"
-        log.append(await self._exchange(invoke("process.exec", cmd=command)))
+        setup = invoke("process.exec", cmd=command)
+        log.append(await self._exchange(setup, self._router.call(setup.request)))
         # Either sign will do. A server that garbles one of them has still made the root.
         said = log[-1].answer.json
         return pointers.resolve(said, "/exit_code") == 0 or READY in str(pointers.resolve(said, "/stdout"))
@@ -156,12 +159,14 @@ class Workspace:
             if not (target.is_platform and "ADX_" in name)
         }
         body = {"name": "workspace", "cwd": cwd, "env": variables}
-        log.append(await self._exchange(Step(request=Request(path=ENVIRONMENTS, json=body), makes=OWN)))
+        create = Step(request=Request(path=ENVIRONMENTS, json=body), makes=OWN)
+        log.append(await self._exchange(create, self._router.call(create.request)))
         return bool(pointers.resolve(log[-1].answer.result, "/environmentId") == OWN)
 
-    async def take(self, scenario: Scenario, step: Step, earlier: list[Exchange]) -> Exchange:
+    async def take(self, scenario: Scenario, step: Step, call: Call, earlier: list[Exchange]) -> Exchange:
         """The one way by which a scenario's request reaches a server."""
         if not isinstance(scenario, TrustedScenario):
+            # The guard routes the step for itself, and so relies on nothing that a caller worked out.
             confinement.check(self._router, step, [exchange.call for exchange in earlier])
         answers = [{"json": exchange.answer.json} for exchange in earlier] if step.bind else []
         for place, source in step.bind.items():
@@ -171,16 +176,17 @@ class Workspace:
             self.spelling.heard(value)
             json = pointers.assign({"json": step.request.json}, place, value)["json"]
             step = replace(step, request=replace(step.request, json=json))
-        exchange = await self._exchange(step)
+            call = self._router.call(step.request)
+        exchange = await self._exchange(step, call)
         for _ in range(SETTLE_POLLS if step.settle else 0):
             if pointers.resolve(exchange.answer.json, "/status") != "running":
                 break
             await asyncio.sleep(0.05)
-            exchange = await self._exchange(step)
+            exchange = await self._exchange(step, call)
         return exchange
 
-    async def _exchange(self, step: Step) -> Exchange:
-        target, call = self._target, self._router.call(step.request)
+    async def _exchange(self, step: Step, call: Call) -> Exchange:
+        target = self._target
         sent = self.spelling.real_request(step.request)
         body = sent.json
         is_plain_create = call.id == "createEnvironment" and isinstance(body, dict)
