@@ -218,13 +218,9 @@ def test_attach_takes_over_an_actor(with_guest):
 
 
 @pytest.mark.parametrize(
-    ("wrapper", "cwd", "cause"),
-    [
-        (("no-such-wrapper",), "/", "no-such-wrapper"),
-        (("sh", "-c", "echo no namespaces >&2"), "/", "no namespaces"),
-        ((), "/proc/nowhere", "working directory"),
-    ],
+    ("wrapper", "cause"),
+    [(("no-such-wrapper",), "no-such-wrapper"), (("sh", "-c", "echo no namespaces >&2"), "no namespaces")],
 )
-def test_a_failed_start_names_its_cause(wrapper, cwd, cause):
+def test_a_failed_start_names_its_cause(wrapper, cause):
     with pytest.raises(GuestFailed, match=cause):
-        asyncio.run(Guest.start(Launch(wrapper, None, cwd, {}, None), yr.InvokeOptions()))
+        asyncio.run(Guest.start(Launch(wrapper, None, "/", {}, None), yr.InvokeOptions()))

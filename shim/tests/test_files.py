@@ -178,3 +178,17 @@ def test_chunks(either):
         ("00ff", True),
         ("", True),
     ]
+
+
+def test_a_working_directory_that_was_replaced_is_found_again(py):
+    py.sh(f"cd /; rm -r {py.root}; mkdir {py.root}; echo new > {py.root}/f")
+    assert py.call("file.read", path="f")["data"] == py.sh("cat f") == "new\n"
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_working_directory_that_is_in_ruins_at_a_restart_can_be_repaired(py):
+    py.sh("cd /; rmdir /workspace; touch /workspace")
+    assert [py.operate(operation).status_code for operation in ("pause", "reload")] == [200, 200]
+    assert py.call("file.write", path="astray", data="")["error"]
+    py.sh("rm /workspace; mkdir /workspace")
+    assert py.sh("pwd") == "/workspace\n"

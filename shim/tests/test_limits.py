@@ -244,6 +244,11 @@ def test_commands_watched_on_one_socket(small):
     assert sorted(news) == ["REJECTED", "RUNNING", "RUNNING"]
 
 
+def test_get_waits_for_a_young_command(tmp_path, isolation):
+    with lowered(tmp_path, isolation, QUICK_COMMAND_SECONDS=60) as shim, Workplace(shim) as sandbox:
+        assert sandbox.call("process.get", command_id=sandbox.start("sleep 0.2"))["status"] == "SUCCEEDED"
+
+
 def test_waits_are_bounded(tmp_path, isolation):
     """The waits pass side by side, on one shim."""
 
@@ -259,6 +264,10 @@ def test_waits_are_bounded(tmp_path, isolation):
     def idle_connection():
         with connect("GET /healthz HTTP/1.1\nHost: localhost\n\n") as caller:
             assert until_closed(caller).startswith(b"HTTP/1.1 200")
+
+    def unfinished_head():
+        with connect("GET /healthz HTTP/1.1\n") as caller:
+            assert until_closed(caller) == b""
 
     def unread_download():
         sandbox.sh("truncate -s 1G sparse")
@@ -309,10 +318,10 @@ def test_waits_are_bounded(tmp_path, isolation):
         DEFAULT_COPY_SECONDS=0.00001,
         DRAIN_SECONDS=1,
     )
-    with shim, ThreadPoolExecutor(9) as pool:
+    with shim, ThreadPoolExecutor(10) as pool:
         shim.http.headers["Connection"] = "close"  # A pooled connection could be closed as it is reused.
         sandbox = Workplace(shim)
-        on_callers = (stalled_body, idle_connection, unread_download)
+        on_callers = (stalled_body, idle_connection, unfinished_head, unread_download)
         on_commands = (unwritten_fifo, unread_fifo, unread_stdin, unread_shell_command, finished_command)
         list(pool.map(lambda wait: wait(), (*on_callers, *on_commands, slow_copy)))
 

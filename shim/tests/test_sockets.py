@@ -1,11 +1,13 @@
 """The PTY and command-watch WebSockets."""
 
 import json
-from socket import SHUT_RDWR
+import struct
+from socket import SHUT_RD, SHUT_RDWR, SO_LINGER, SOL_SOCKET
 
 import pytest
 from websockets.exceptions import InvalidStatus
 
+from dataplane_support import Workplace
 from shim_process import V1, eventually
 
 pytest_plugins = ["dataplane_support"]
@@ -131,3 +133,18 @@ def test_watch_reports_running_finished_and_unknown_commands(py):
         assert news() == (dropped, "KILLED")
         socket.send("[")
         assert event(socket)["op"] == "error"
+
+
+def test_a_socket_that_is_reset_logs_only_its_line(new_shim):
+    shim = new_shim().start()
+    with Workplace(shim) as sandbox, sandbox.open_socket(f"{V1}/commands/watch") as watch:
+        watch.recv(30)
+        commands = [{"environmentId": sandbox.id, "commandId": str(number)} for number in range(10)]
+        for _ in range(300):
+            watch.send(json.dumps({"op": "subscribe", "commands": commands}))
+        watch.socket.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 0))
+        watch.socket.shutdown(SHUT_RD)
+        watch.socket.close()
+        eventually(lambda: "/commands/watch" in shim.log)
+    shim.stop()
+    assert [line for line in shim.log.splitlines()[1:] if "request=" not in line] == []

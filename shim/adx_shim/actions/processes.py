@@ -89,7 +89,7 @@ class _OnCommand(Args):
 
 class Get(_OnCommand):
     def order(self, dialect: Dialect) -> Order:
-        return self.on_command("commands.poll", seconds=0)
+        return self.on_command("commands.get")
 
 
 class Poll(_OnCommand):

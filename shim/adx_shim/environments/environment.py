@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import errno
 import os
 import time
 from collections.abc import AsyncIterator
@@ -133,14 +132,14 @@ class Environment:
         self._home.mkdir()
         try:
             await self._backend.furnish(self._home, saved)
-            await self._run(trace_id)
+            guest = await self._run(trace_id)
+            if (reply := await guest.call("lifecycle.enter")).status != 200:
+                raise ApiError(reply.status, msgspec.json.decode(reply.body)["error"])
             await self._commit(self.record)
-        except Exception as error:
+        except Exception:
             if self.guest:
                 await self.guest.stop()
             await self._state.remove(self._home)
-            if isinstance(error, GuestFailed) and "as the working directory" in str(error):
-                raise ApiError(507 if os.strerror(errno.ENOSPC) in str(error) else 400, str(error)) from None
             raise
         self._last_used = time.monotonic()
 

@@ -48,6 +48,7 @@ class _Command:
         self.text = text
         self.request = request
         self.pid = -1
+        self.created = time.monotonic()
         self.status = "PENDING"
         self.version = 1
         self.times: Json = {"created_at_ms": _now_ms(), "started_at_ms": None, "finished_at_ms": None}
@@ -297,6 +298,11 @@ def _drain(pipes: list[int]) -> None:
                 poller.unregister(pipe)
                 pipes.remove(pipe)
                 os.close(pipe)
+
+
+def get(call: Call, command_id: str | None, pid: int) -> Json:
+    age = time.monotonic() - _registry.require(command_id, pid).created
+    return poll(call, command_id, pid, max(limits.QUICK_COMMAND_SECONDS - age, 0))
 
 
 def poll(call: Call, command_id: str | None, pid: int, seconds: float) -> Json:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import signal
 import threading
 import time
 
 from . import limits
-from .server import Call
+from .server import Call, Failure
 
 RESERVED_PREFIX = "ADX_"
 _PR_SET_CHILD_SUBREAPER = 36
@@ -48,6 +49,18 @@ class Changing:
 
 def ping(call: Call) -> bytes:
     return b'{"status":"ok"}'
+
+
+def enter(call: Call) -> bytes:
+    """Make the working directory, and change into it."""
+    cwd = call.server.cwd
+    try:
+        os.makedirs(cwd, exist_ok=True)
+        os.chdir(cwd)
+    except (OSError, ValueError) as error:
+        status = 507 if getattr(error, "errno", None) == errno.ENOSPC else 400
+        raise Failure(status, f"cannot use {cwd!r} as the working directory: {error}") from None
+    return b"{}"
 
 
 def entrypoint(call: Call) -> bytes:

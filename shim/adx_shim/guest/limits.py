@@ -16,6 +16,9 @@ MAX_EXEC_OUTPUT_BYTES = 64 * MIB
 MAX_COMMAND_OUTPUT_BYTES = 4 * MIB
 # How long a finished background command waits for children that still hold its output.
 LATE_OUTPUT_SECONDS = 2.0
+# process.get waits for a command until it is this old. The official client, told that one still runs, turns
+# to its watch socket and can take 0.25 s to subscribe.
+QUICK_COMMAND_SECONDS = 0.05
 # Background command records. Finished ones leave oldest first when any of the three is passed.
 MAX_COMMANDS = 4096
 MAX_RETAINED_OUTPUT_BYTES = 256 * MIB

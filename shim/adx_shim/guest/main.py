@@ -9,7 +9,7 @@ import sys
 import time
 
 from . import lifecycle, limits
-from .server import Server
+from .server import Call, Failure, Server
 
 # Linux's __WNOTHREAD. Orphans fall to the main thread, while commands belong to the thread that
 # started them, so this reaps the first kind without taking the exit status of the second.
@@ -24,7 +24,9 @@ def main() -> None:
             os.setgroups([])
         os.setgid(user)
         os.setuid(user)
-    _prepare(settings["cwd"], settings["env"])
+    os.umask(0o022)
+    _enter(server, settings["cwd"])
+    _prepare(settings["env"])
     if os.getpid() != 1:
         lifecycle.fork_keeper()
     server.hand_over()
@@ -35,13 +37,18 @@ def main() -> None:
             time.sleep(1)
 
 
-def _prepare(cwd: str, env: dict[str, str]) -> None:
-    os.umask(0o022)
+def _enter(server: Server, cwd: str) -> None:
+    server.cwd = cwd if os.path.isabs(cwd) else os.path.join(os.getcwd(), cwd)
     try:
-        os.makedirs(cwd, exist_ok=True)
-        os.chdir(cwd)
-    except (OSError, ValueError) as error:
-        sys.exit(f"cannot use {cwd!r} as the working directory: {error}")
+        lifecycle.enter(Call(server, 0))
+    except Failure:
+        # Its user must be able to repair it. Until then a relative path finds nothing, as after a removal.
+        os.mkdir(nowhere := f"/dev/shm/adx-{os.urandom(8).hex()}")
+        os.chdir(nowhere)
+        os.rmdir(nowhere)
+
+
+def _prepare(env: dict[str, str]) -> None:
     lifecycle.variables.update(
         (name, value) for name, value in env.items() if not name.startswith(lifecycle.RESERVED_PREFIX)
     )

@@ -105,6 +105,7 @@ class Call:
 class Server:
     def __init__(self, channel: int) -> None:
         self.calls: dict[int, Call] = {}
+        self.cwd = "."
         self._channel = channel
         self._frames = wire.Frames()
         self._unsent: list[bytes] = []
@@ -190,6 +191,10 @@ class Server:
 
     def _run(self, call: Call, request: bytes) -> bool:
         self.calls[call.id] = call
+        try:  # noqa: SIM105 (`suppress` would cost more than the call)
+            os.chdir(self.cwd)  # It may have been replaced since the last call.
+        except (OSError, ValueError):
+            pass
         try:
             name, options = marshal.loads(request)
             try:

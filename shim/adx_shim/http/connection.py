@@ -1,4 +1,4 @@
-"""gunicorn's HTTP connection, with two changes."""
+"""gunicorn's HTTP connection, changed where it would be slow, leak or fill the log."""
 
 from collections.abc import Awaitable
 from typing import Any
@@ -10,6 +10,18 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
     @property
     def idle(self) -> bool:
         return bool(self._awaiting_request)
+
+    def connection_made(self, transport: Any) -> None:
+        """gunicorn would wait for a first request for ever."""
+        super().connection_made(transport)
+        self._arm_keepalive_timer()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        """gunicorn would go on writing to a WebSocket that was reset, and log each failure."""
+        if websocket := self._websocket:
+            websocket.closed = websocket._close_sent = True
+            websocket._close_event.set()
+        super().connection_lost(error)
 
     def _serve_http_request(self, *request: Any) -> Awaitable[bool]:
         """Skip the task that gunicorn starts for work after a response, since the shim does none."""
