@@ -1,5 +1,6 @@
 """The `adx-conformance` command."""
 
+import io
 import os
 import sys
 import traceback
@@ -46,3 +47,6 @@ def main() -> None:
     Exit codes: 0 holds; 1 a new finding, a stale entry, an operation that never succeeded, or drift;
     2 could not run.
     """
+    # Findings hold any character, and a terminal that lacks one must not cost the verdict.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import jsonschema_rs
 import pytest
@@ -93,6 +96,12 @@ def test_since_leads_the_summary_and_the_files(tmp_path):
     for text in (output, *((tmp_path / name).read_text("utf-8") for name in ("report.md", "report.html"))):
         assert text.index("1 fixed, 0 new, 6 remaining") < text.index("Known divergences")
     assert files.read(new) == passing()
+
+
+def test_a_terminal_that_lacks_a_character_gets_its_escape(tmp_path):
+    command = [sys.executable, "-m", "adx_conformance", "report", save(passing(problems=["中"]), tmp_path)]
+    done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "latin-1"}, capture_output=True)
+    assert (done.returncode, rb"\u4e2d" in done.stdout) == (0, True)
 
 
 def test_the_command_names_what_it_cannot_read_or_write(tmp_path):
