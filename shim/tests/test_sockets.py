@@ -1,13 +1,12 @@
 """The PTY and command-watch WebSockets."""
 
 import json
-import struct
-from socket import SHUT_RD, SHUT_RDWR, SO_LINGER, SOL_SOCKET
+from socket import SHUT_RDWR, create_connection
 
 import pytest
 from websockets.exceptions import InvalidStatus
+from websockets.frames import Frame, Opcode
 
-from dataplane_support import Workplace
 from shim_process import V1, eventually
 
 pytest_plugins = ["dataplane_support"]
@@ -137,14 +136,19 @@ def test_watch_reports_running_finished_and_unknown_commands(py):
 
 def test_a_socket_that_is_reset_logs_only_its_line(new_shim):
     shim = new_shim().start()
-    with Workplace(shim) as sandbox, sandbox.open_socket(f"{V1}/commands/watch") as watch:
-        watch.recv(30)
-        commands = [{"environmentId": sandbox.id, "commandId": str(number)} for number in range(10)]
-        for _ in range(300):
-            watch.send(json.dumps({"op": "subscribe", "commands": commands}))
-        watch.socket.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 0))
-        watch.socket.shutdown(SHUT_RD)
-        watch.socket.close()
-        eventually(lambda: "/commands/watch" in shim.log)
+    sandbox = shim.create()
+    commands = ({"environmentId": sandbox.id, "commandId": str(number)} for number in range(1000))
+    messages = (json.dumps({"op": "subscribe", "commands": [command]}).encode() for command in commands)
+    handshake = (
+        f"GET {V1}/commands/watch HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\n"
+        f"Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: {'A' * 22}==\r\n\r\n"
+    )
+    frames = b"".join(Frame(Opcode.TEXT, message).serialize(mask=True) for message in messages)
+    for _ in range(5):  # The reset must race the answers.
+        with create_connection(("127.0.0.1", shim.port), timeout=30) as caller:
+            caller.sendall(handshake.encode())
+            assert caller.recv(12) == b"HTTP/1.1 101"
+            caller.sendall(frames)  # Closing with data unread then resets the connection.
+    eventually(lambda: shim.log.count("/commands/watch") == 5)
     shim.stop()
     assert [line for line in shim.log.splitlines()[1:] if "request=" not in line] == []
