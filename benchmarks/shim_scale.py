@@ -29,15 +29,16 @@ seconds = collections.defaultdict(list)
 
 @contextlib.contextmanager
 def timed(interface, work):
+    os.sync()  # Otherwise only the larger size would pay for writing back what prepared it.
     started = time.perf_counter()
     yield
     seconds[interface, work].append(time.perf_counter() - started)
 
 
-def plant(place, name, thousands):
-    """A tree with 100 small files in each directory, one of them a log."""
-    fill = "mkdir -p $d; for f in $(seq 99) x.log; do echo $f > $d/$f; done"
-    place.sh(f"for n in $(seq {thousands * 10}); do d={name}/$((n / 100))/$n; {fill}; done")
+def plant(place, files, content):
+    """A tree with 100 files in each directory, one of them a log."""
+    fill = f"mkdir -p $d; for f in $(seq 99) x.log; do printf '{content}' > $d/$f; done"
+    place.sh(f"for n in $(seq {files // 100}); do d=tree/$((n / 100))/$n; {fill}; done")
 
 
 def bytes_(shim, place, client, scale):
@@ -62,7 +63,7 @@ def bytes_(shim, place, client, scale):
 
 
 def trees(shim, place, client, scale):
-    plant(place, "tree", 100 * scale)
+    plant(place, 100_000 * scale, "")
     with timed("HTTP", "`file.list`, 100,000 files"):
         assert place.invoke("file.list", path="tree", depth=3).content.count(b'"file"') == 100_000 * scale
     with timed("HTTP", "`file.search`, 100,000 files"):
@@ -73,7 +74,7 @@ def trees(shim, place, client, scale):
 
 
 def copies(shim, place, client, scale):
-    plant(place, "tree", 10 * scale)
+    plant(place, 10_000 * scale, "small")
     with timed("HTTP", "Tar download, 10,000 files"):
         archive = place.download("tree", type="tar").content
     with timed("HTTP", "Tar upload, 10,000 files"):

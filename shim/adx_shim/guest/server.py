@@ -115,8 +115,11 @@ class Server:
 
     def write(self, call_id: int, kind: int, payload: bytes = b"", *, flush: bool = True) -> None:
         with self._write_lock:
-            self._unsent.append(wire.frame(call_id, kind, payload))
-            if flush:
+            self._unsent.append(wire.header(call_id, kind, len(payload)))
+            if large := len(payload) > limits.QUICK_BYTES:  # It goes alone, or joining would copy it.
+                self._flush()
+            self._unsent.append(payload)
+            if flush or large:
                 self._flush()
 
     @contextlib.contextmanager

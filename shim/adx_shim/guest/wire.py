@@ -21,10 +21,11 @@ KEYS = b"k"
 RESIZE = b"r"
 
 _HEADER = struct.Struct("<QHI")
+header = _HEADER.pack
 
 
 def frame(call_id: int, kind: int, payload: bytes = b"") -> bytes:
-    return _HEADER.pack(call_id, kind, len(payload)) + payload
+    return header(call_id, kind, len(payload)) + payload
 
 
 class Frames:
