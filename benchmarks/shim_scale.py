@@ -89,11 +89,11 @@ def copies(shim, place, client, scale):
         snapshot = client.create_snapshot()
     with timed("Client", "Create from that snapshot"):
         restored = Environment.create(snapshot, connection=shim.connection())
-    with timed("Client", "Delete that environment"):
-        restored.kill()
     with timed("Client", "Pause and resume, 10,000 files"):
         client.pause()
         client.resume()
+    with timed("Client", "Delete, 10,000 files"):
+        restored.kill()
 
 
 def commands(shim, place, client, scale):

@@ -47,6 +47,8 @@ MAX_PAGE_SIZE = 1000
 DEFAULT_COPY_SECONDS = 300
 MAX_COPY_SECONDS = 3600
 DEFAULT_RETENTION_SECONDS = 90_000
+# How long a delete waits for its files to go. A million can take minutes, and the official client waits one.
+ERASE_SECONDS = 2.0
 # The contract puts no bound on durations. A century fits every clock.
 LONGEST_SECONDS = 100 * 365 * 86_400
 # How late an idle environment or an expired restore point may be noticed.

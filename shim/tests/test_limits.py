@@ -1,6 +1,7 @@
 """The rows of the manual's table of limits that no test of a feature reaches."""
 
 import json
+import os
 import re
 import shutil
 import socket
@@ -247,6 +248,24 @@ def test_commands_watched_on_one_socket(small):
 def test_get_waits_for_a_young_command(tmp_path, isolation):
     with lowered(tmp_path, isolation, QUICK_COMMAND_SECONDS=60) as shim, Workplace(shim) as sandbox:
         assert sandbox.call("process.get", command_id=sandbox.start("sleep 0.2"))["status"] == "SUCCEEDED"
+
+
+def test_a_delete_answers_before_a_slow_erasing_ends(tmp_path, isolation):
+    hold, remover = tmp_path / "hold", tmp_path / "bin/rm"
+    remover.parent.mkdir()
+    remover.write_text(
+        f'#!/bin/sh\nwhile [ -e {hold} ]; do sleep 0.02; done\nexec {shutil.which("rm")} "$@"\n'
+    )
+    remover.chmod(0o755)
+    path = f"{remover.parent}:{os.environ['PATH']}"
+    with Shim(tmp_path, isolation=isolation, variables={"PATH": path}) as shim:
+        sandbox = shim.create(name="slow")
+        hold.touch()
+        assert sandbox.delete().status_code == 200
+        assert shim.create(name="slow").sh("ls") == ""
+        assert os.listdir(shim.state / "scratch")
+        hold.unlink()
+        eventually(lambda: not os.listdir(shim.state / "scratch"))
 
 
 def test_waits_are_bounded(tmp_path, isolation):

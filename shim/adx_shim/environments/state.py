@@ -10,6 +10,7 @@ A thing exists while its directory holds a record, and it appears or disappears 
 unlink. The next start clears whatever else a crash left.
 """
 
+import asyncio
 import contextlib
 import fcntl
 import logging
@@ -22,7 +23,8 @@ from typing import TypeVar
 
 import msgspec
 
-from adx_shim import disk
+from adx_shim import disk, limits
+from adx_shim.environments import tasks
 from adx_shim.errors import ApiError, Refused
 
 FORMAT = 1
@@ -117,10 +119,15 @@ class StateDirectory:
         await self.erase(withdrawn)
 
     async def erase(self, withdrawn: Path) -> None:
-        try:
-            await disk.in_thread(disk.remove, withdrawn)
-        except OSError as error:
-            log.error("%s stays until the next start: %s", withdrawn, error)
+        """Wait a while, so that the space is usually free by the answer. A large tree goes on after it."""
+
+        async def remove() -> None:
+            try:
+                await disk.in_thread(disk.remove, withdrawn)
+            except OSError as error:
+                log.error("%s stays until the next start: %s", withdrawn, error)
+
+        await asyncio.wait([tasks.spawn(remove())], timeout=limits.ERASE_SECONDS)
 
     @staticmethod
     def _read_marker(marker: Path) -> _Marker:
