@@ -31,7 +31,7 @@ def test_the_examples_work_in_a_fresh_copy(tmp_path, has_bubblewrap):
     }
     # tox runs the whole gate; one operation shows that this install works.
     script = (
-        f"set -e\n{first_run.strip()} --only process.exec\ntrap 'kill $!; wait' EXIT\n{round_trip}{client}"
+        f"set -e\n{first_run.strip()} --only file.stat\ntrap 'kill $!; wait' EXIT\n{round_trip}{client}"
     )
     script = script.replace("127.0.0.1:8700", address)
     done = subprocess.run(["bash", "-c", script], cwd=copy, env=variables, capture_output=True, text=True)
