@@ -30,9 +30,7 @@ def test_the_examples_work_in_a_fresh_copy(tmp_path, has_bubblewrap):
         "ADX_SHIM_ISOLATION": "bubblewrap" if has_bubblewrap else "none",
     }
     # tox runs the whole gate; one operation shows that this install works.
-    script = (
-        f"set -e\n{first_run.strip()} --only file.stat\ntrap 'kill $!; wait' EXIT\n{round_trip}{client}"
-    )
+    script = f"set -e\n{first_run.strip()} --only file.stat\ntrap 'kill $!; wait' EXIT\n{round_trip}{client}"
     script = script.replace("127.0.0.1:8700", address)
     done = subprocess.run(["bash", "-c", script], cwd=copy, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
