@@ -75,6 +75,14 @@ def trees(shim, place, client, scale):
 
 def copies(shim, place, client, scale):
     plant(place, 10_000 * scale, "small")
+    for _ in range(3):  # These wait for the disk alone, and one such copy can take twice as long as the next.
+        with timed("Client", "Snapshot, 10,000 files"):
+            snapshot = client.create_snapshot()
+        with timed("Client", "Create from that snapshot"):
+            restored = Environment.create(snapshot, connection=shim.connection())
+        with timed("Client", "Pause and resume, 10,000 files"):
+            restored.pause()
+            restored.resume()
     with timed("HTTP", "Tar download, 10,000 files"):
         archive = place.download("tree", type="tar").content
     with timed("HTTP", "Tar upload, 10,000 files"):
@@ -84,14 +92,7 @@ def copies(shim, place, client, scale):
         client.files.copy_to_local("again", str(local))
     with timed("Client", "`copy_from_local`, 10,000 files"):
         client.files.copy_from_local(str(local), "third")
-    assert int(place.sh("find third -type f | wc -l; rm -r again third")) == 10_000 * scale
-    with timed("Client", "Snapshot, 10,000 files"):
-        snapshot = client.create_snapshot()
-    with timed("Client", "Create from that snapshot"):
-        restored = Environment.create(snapshot, connection=shim.connection())
-    with timed("Client", "Pause and resume, 10,000 files"):
-        client.pause()
-        client.resume()
+    assert int(place.sh("find third -type f | wc -l")) == 10_000 * scale
     with timed("Client", "Delete, 10,000 files"):
         restored.kill()
 
@@ -157,9 +158,13 @@ def main():
                 place = Workplace(shim)
                 GROUPS[name](shim, place, Environment.from_id(place.id, connection=shim.connection()), scale)
     print("| Interface | Work at the usual size | Seconds | At ten times | Growth |\n|---|---|---|---|---|")
-    for (interface, work), (usual, large) in seconds.items():
+    # The first half of a work's times are at the usual size.
+    best = {
+        key: (min(times[: len(times) // 2]), min(times[len(times) // 2 :])) for key, times in seconds.items()
+    }
+    for (interface, work), (usual, large) in best.items():
         print(f"| {interface} | {work} | {usual:.2f} | {large:.2f} | {large / usual:.1f}x |")
-    if any(large > MOST_GROWTH * usual for usual, large in seconds.values()):
+    if any(large > MOST_GROWTH * usual for usual, large in best.values()):
         sys.exit("Some work grows faster than its size.")
 
 

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="utf-8"?>
-<testsuites name="adx-conformance: py (live) against execd (recorded)" time="27.100" tests="140" failures="0" errors="0" skipped="29">
+<testsuites name="adx-conformance: py (live) against execd (recorded)" time="34.500" tests="140" failures="0" errors="0" skipped="29">
   <testsuite name="run" tests="2" failures="0" errors="0" skipped="0">
     <properties>
       <property name="py (live)" value="version 0.1.0; py dialect, isolated with bubblewrap" />
@@ -9,8 +9,8 @@
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-02T13:16:52+00:00" />
-      <property name="took" value="27.1 s" />
+      <property name="started" value="2027-01-02T16:45:12+00:00" />
+      <property name="took" value="34.5 s" />
       <property name="adx-conformance" value="0.1.0" />
       <property name="command" value="adx-conformance run --seed 0" />
     </properties>
@@ -30,8 +30,8 @@
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-02T13:16:52+00:00" />
-      <property name="took" value="27.1 s" />
+      <property name="started" value="2027-01-02T16:45:12+00:00" />
+      <property name="took" value="34.5 s" />
       <property name="adx-conformance" value="0.1.0" />
       <property name="command" value="adx-conformance run --seed 0" />
     </properties>
@@ -165,8 +165,8 @@ Create accepts what the official client sends beyond the contract, and does not 
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-02T13:16:52+00:00" />
-      <property name="took" value="27.1 s" />
+      <property name="started" value="2027-01-02T16:45:12+00:00" />
+      <property name="took" value="34.5 s" />
       <property name="adx-conformance" value="0.1.0" />
       <property name="command" value="adx-conformance run --seed 0" />
     </properties>
@@ -352,8 +352,8 @@ not in the full profile</skipped>
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-02T13:16:52+00:00" />
-      <property name="took" value="27.1 s" />
+      <property name="started" value="2027-01-02T16:45:12+00:00" />
+      <property name="took" value="34.5 s" />
       <property name="adx-conformance" value="0.1.0" />
       <property name="command" value="adx-conformance run --seed 0" />
     </properties>
