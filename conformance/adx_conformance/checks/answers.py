@@ -128,7 +128,7 @@ def _search(call: Call, answer: Answer) -> Iterator[Difference]:
         return
     if len(entries) > (limit := call.args.get("max_results", 1000)):
         yield Difference("search-limit", "/entries", len(entries), wanted=f"at most {limit} results")
-    # A name that is not UTF-8 sorts by bytes that the answer no longer shows.
+    # A name that is not UTF-8 sorts by bytes that the answer does not show.
     paths = [path for entry in entries if "\ufffd" not in (path := str(pointers.resolve(entry, "/path")))]
     if paths != sorted(paths):
         yield Difference("order", "/entries", paths, sorted(paths))

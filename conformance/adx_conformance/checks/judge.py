@@ -58,7 +58,7 @@ class Judge:
         self._request_ids = {name: RequestIds() for name in OTHER}
         generated = not isinstance(scenario, TrustedScenario)
         self._worlds = {name: World(scenario, decides_creates=name == "execd") for name in OTHER if generated}
-        # Targets whose state is no longer what the scenario assumes. They get the contract's checks only.
+        # Targets whose state differs from what the scenario assumes. They get the contract's checks only.
         self._astray: set[TargetName] = set()
         # One target made a change that the other refused.
         self._apart = False

@@ -233,17 +233,17 @@ class Environment:
             return await self._run()
 
     async def _run(self, trace_id: str | None = None) -> Guest:
-        if not (self.guest and self.guest.alive):
+        if not (guest := self._live_guest):
             if self.guest:
                 # Waits until its last process has left the files, which the launch then repairs.
                 await self.guest.stop()
             spec = self.record.spec
             volumes = {path: self._volumes.directory(name) for path, name in spec.volumes.items()}
-            self.guest = await self._backend.launch(self.id, spec, self._home, volumes, trace_id)
+            guest = self.guest = await self._backend.launch(self.id, spec, self._home, volumes, trace_id)
         if self.record.paused:
             await self._commit(replace(self.record, paused=False))
             await self._thaw()
-        return self.guest
+        return guest
 
     async def _thaw(self) -> None:
         if guest := self._live_guest:
