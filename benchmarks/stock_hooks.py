@@ -21,7 +21,7 @@ import schemathesis
 from msgspec import UNSET
 from schemathesis.core import NOT_SET, NotSet
 
-from adx_conformance import pointers, profiles
+from adx_conformance import profiles
 from adx_conformance.calls import UNKNOWN_ACTION, Router
 from adx_conformance.contract.load import load
 from adx_conformance.generation import confinement, tree, vocabulary
@@ -30,6 +30,7 @@ from adx_conformance.generation.cases import Case
 from adx_conformance.scenario import OWN, ROOT, ROOT_GROWTH, Request, invoke
 from adx_conformance.targets.spelling import Spelling
 from adx_conformance.targets.target import ENVIRONMENTS
+from adx_conformance.values import pointers
 
 # The shim itself. Fixtures are made there, out of reach of any planted fault.
 SHIM, TOKEN = os.environ["STOCK_SHIM"], os.environ["STOCK_TOKEN"]

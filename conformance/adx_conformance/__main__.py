@@ -1,3 +1,3 @@
-from adx_conformance.cli import main
+from adx_conformance.cli.main import main
 
 main()

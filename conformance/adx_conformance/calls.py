@@ -11,8 +11,8 @@ from msgspec import UNSET, Struct
 from adx_conformance.checks.difference import Difference
 from adx_conformance.checks.schemas import breaches
 from adx_conformance.contract.model import Contract, Operation, Parameter
-from adx_conformance.pointers import ABSENT
 from adx_conformance.scenario import HEX, OWN, Request, Scenario
+from adx_conformance.values.pointers import ABSENT
 
 # Stands for the invoke endpoint apart from its actions: its headers, and actions that the contract lacks.
 UNKNOWN_ACTION = "invoke"

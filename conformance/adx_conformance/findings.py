@@ -9,11 +9,11 @@ from typing import Any
 
 from msgspec import UNSET, Struct
 
-from adx_conformance import pointers
 from adx_conformance.calls import full_path
 from adx_conformance.checks.judge import Observation
 from adx_conformance.contract.model import JSON
 from adx_conformance.scenario import OWN, Answer, Request, Scenario
+from adx_conformance.values import pointers
 from adx_reports import record
 
 SHOWN_BODY, SHOWN_VALUE = 2000, 300

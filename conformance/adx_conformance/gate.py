@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from adx_conformance import saved
 from adx_conformance.bench import Bench, Trial, open_bench
 from adx_conformance.contract import lock
-from adx_conformance.errors import CannotRun
 from adx_conformance.findings import as_finding, causes
 from adx_conformance.generation.stream import generated
 from adx_conformance.ledger import Ledger
@@ -22,6 +21,7 @@ from adx_conformance.scenario import Scenario
 from adx_conformance.shrinking import shrink
 from adx_conformance.targets.target import Target
 from adx_conformance.tasks import for_each
+from adx_conformance.values.errors import CannotRun
 from adx_reports import record
 
 # Scenarios at once: enough to fill the time that some spend asleep.

@@ -7,9 +7,9 @@ from typing import Literal
 import msgspec
 
 import adx_fixtures
-from adx_conformance import documents
-from adx_conformance.errors import CannotRun
 from adx_conformance.scenario import Record, Scenario, TrustedScenario
+from adx_conformance.values import documents
+from adx_conformance.values.errors import CannotRun
 from adx_reports import atomic
 
 FIXTURES = Path(adx_fixtures.__file__).parent

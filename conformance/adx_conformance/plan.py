@@ -11,13 +11,13 @@ from adx_conformance import allowlist, library, profiles
 from adx_conformance.allowlist import Allowlist, Entry
 from adx_conformance.calls import UNKNOWN_ACTION, UNKNOWN_ROUTE, Router
 from adx_conformance.contract import lock
-from adx_conformance.contract.drift import compare
 from adx_conformance.contract.load import load
 from adx_conformance.contract.model import Contract
-from adx_conformance.errors import CannotRun
+from adx_conformance.drift.compare import compare
 from adx_conformance.generation.confinement import can_confine
 from adx_conformance.scenario import TrustedScenario
 from adx_conformance.settings import Settings
+from adx_conformance.values.errors import CannotRun
 from adx_reports.record import Change
 
 

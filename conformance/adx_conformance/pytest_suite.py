@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import click
 import pytest
 
-from adx_conformance.commands.run import run as run_command
-from adx_conformance.errors import COULD_NOT_RUN, CannotRun
+from adx_conformance.cli.run import run as run_command
 from adx_conformance.gate import Gate
 from adx_conformance.plan import Plan, make_plan
 from adx_conformance.settings import Settings
 from adx_conformance.tasks import run_to_end
+from adx_conformance.values.errors import COULD_NOT_RUN, CannotRun
 from adx_reports import files
 from adx_reports.record import RunRecord
 from adx_reports.text import plain_lines

@@ -9,14 +9,15 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from adx_conformance import library, pointers, profiles
+from adx_conformance import library, profiles
 from adx_conformance.bench import Bench, open_bench
-from adx_conformance.errors import CannotRun
 from adx_conformance.generation.stream import generated
 from adx_conformance.plan import Plan
 from adx_conformance.progress import Progress
 from adx_conformance.scenario import Answer, Scenario
 from adx_conformance.tasks import for_each
+from adx_conformance.values import pointers
+from adx_conformance.values.errors import CannotRun
 
 REPEATS = 3
 # Few at once, since what is recorded must not depend on the machine keeping up.

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import msgspec
 
-from adx_conformance import documents
 from adx_conformance.bench import open_bench
-from adx_conformance.errors import CannotRun
 from adx_conformance.findings import Cause, Group, as_finding, causes
 from adx_conformance.plan import make_plan
 from adx_conformance.scenario import Record, Scenario, TrustedScenario
 from adx_conformance.settings import Settings
+from adx_conformance.values import documents
+from adx_conformance.values.errors import CannotRun
 from adx_reports import record
 
 

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, Meta, Struct, field
 
-from adx_conformance import pointers
 from adx_conformance.checks.schemas import check_written
+from adx_conformance.values import pointers
 
 ROOT = "/tmp/ws"
 # A real root is this many characters longer, on every server.

@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from adx_conformance import pointers
 from adx_conformance.bench import Bench
 from adx_conformance.findings import Cause, Group, causes
 from adx_conformance.generation.confinement import Unconfined
 from adx_conformance.scenario import Scenario, Step, TrustedScenario
+from adx_conformance.values import pointers
 
 # Text that only is stored or matched, so that half of it is as harmless as the whole.
 SHORTENED = {"data", "pattern"}

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import uvloop
 
-from adx_conformance.errors import CannotRun
+from adx_conformance.values.errors import CannotRun
 
 T = TypeVar("T")
 

@@ -5,7 +5,8 @@ import json
 
 import yaml
 
-from adx_conformance import documents, pointers
+from adx_conformance import 
+from adx_conformance.values import documents, pointers
 from adx_conformance.contract import openapi
 from adx_conformance.contract.model import Contract
 

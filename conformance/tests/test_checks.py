@@ -11,11 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adx_conformance import allowlist, library, pointers
+from adx_conformance import allowlist, library
 from adx_conformance.calls import violations
 from adx_conformance.checks.difference import compare, same
 from adx_conformance.checks.judge import Judge
-from adx_conformance.errors import CannotRun
 from adx_conformance.generation import tree
 from adx_conformance.model.filesystem import Filesystem, Refused
 from adx_conformance.needs import needs_of
@@ -26,6 +25,8 @@ from adx_conformance.targets.client import Reply
 from adx_conformance.targets.spelling import Spelling
 from adx_conformance.targets.target import Target
 from adx_conformance.targets.workspace import Workspace, recorded
+from adx_conformance.values import pointers
+from adx_conformance.values.errors import CannotRun
 
 JSON = {"content-type": "application/json"}
 ENTRY = {

@@ -11,8 +11,8 @@ import pytest
 
 from adx_conformance.contract import lock
 from adx_conformance.contract.load import load
-from adx_conformance.errors import CannotRun
 from adx_conformance.profiles import PROFILES
+from adx_conformance.values.errors import CannotRun
 from small_contract import DOCUMENT, EMPTY, GONE, TEXT, build, edited, line_of
 
 PINNED = "a7ca2f51f14631e474a2d58453820979aedd55a2"

@@ -4,10 +4,10 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from adx_conformance.commands.lock import lock as command
+from adx_conformance.cli.lock import lock as command
 from adx_conformance.contract import lock
 from adx_conformance.contract.load import load
-from adx_conformance.errors import CannotRun
+from adx_conformance.values.errors import CannotRun
 from small_contract import TEXT, build
 
 COMMIT = "0123abc"

@@ -6,8 +6,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adx_conformance import documents
-from adx_conformance.errors import CannotRun
+from adx_conformance.values import documents
+from adx_conformance.values.errors import CannotRun
 
 SAMPLE = """\
 base: &base {size: 1, name: café}

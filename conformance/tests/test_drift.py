@@ -6,10 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from adx_conformance import allowlist
-from adx_conformance.commands.drift import drift as command
-from adx_conformance.contract.drift import compare
+from adx_conformance.cli.drift import drift as command
 from adx_conformance.contract.load import load
-from adx_conformance.contract.rules import RULES
+from adx_conformance.drift.compare import compare
+from adx_conformance.drift.rules import RULES
 from small_contract import DOCUMENT, GONE, TEXT, build, edited, line_of
 
 BASE = build()

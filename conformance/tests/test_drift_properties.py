@@ -7,10 +7,10 @@ import msgspec
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from adx_conformance import documents
 from adx_conformance.contract import lock
-from adx_conformance.contract.drift import compare
 from adx_conformance.contract.load import read_lock
+from adx_conformance.drift.compare import compare
+from adx_conformance.values import documents
 from small_contract import build
 
 SCALARS = [None, True, False, 0, 1, 2, 3, -1, 1.5, "", "a", "b", "ab", "abc"]

@@ -7,8 +7,8 @@ import jsonschema_rs
 import pytest
 from click.testing import CliRunner
 
-from adx_conformance.commands.report import report
-from adx_conformance.errors import CannotRun
+from adx_conformance.cli.report import report
+from adx_conformance.values.errors import CannotRun
 from adx_reports import files, schema
 from sample_runs import failing, filled_with, passing
 

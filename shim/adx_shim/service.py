@@ -9,7 +9,9 @@ from collections.abc import AsyncIterator
 
 from adx_shim import limits
 from adx_shim.engine import runtime
-from adx_shim.engine.backends import Backend, Cluster, Embedded
+from adx_shim.engine.backends import Backend
+from adx_shim.engine.cluster import Cluster
+from adx_shim.engine.embedded import Embedded
 from adx_shim.engine.isolation import Bubblewrap, Unconfined
 from adx_shim.environments.registry import Environments
 from adx_shim.environments.state import StateDirectory

@@ -6,8 +6,9 @@ import json
 import pytest
 
 from adx_shim.engine import runtime
-from adx_shim.engine.backends import FILES, Cluster
+from adx_shim.engine.backends import FILES
 from adx_shim.engine.channel import GuestFailed
+from adx_shim.engine.cluster import Cluster
 from adx_shim.errors import ApiError
 from adx_shim.spec import Spec
 

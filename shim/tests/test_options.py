@@ -6,7 +6,7 @@ import pytest
 import yr
 
 from adx_shim.dialect import PY
-from adx_shim.engine.backends import Cluster
+from adx_shim.engine.cluster import Cluster
 from adx_shim.engine.options import invoke_options
 from adx_shim.http.creation import interpret
 

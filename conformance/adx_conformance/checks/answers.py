@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from adx_conformance import pointers, profiles
+from adx_conformance import profiles
 from adx_conformance.calls import Call
 from adx_conformance.checks.difference import Difference, compare
 from adx_conformance.checks.schemas import breaches
@@ -14,6 +14,7 @@ from adx_conformance.model.prediction import is_recent
 from adx_conformance.scenario import Answer
 from adx_conformance.targets.spelling import media_type
 from adx_conformance.targets.workspace import Exchange
+from adx_conformance.values import pointers
 
 # Upstream's table of management errors: the code, whether to retry, and the outcome.
 ERRORS = {

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from adx_conformance.pointers import ABSENT, join
+from adx_conformance.values.pointers import ABSENT, join
 
 Check = Literal[
     "no-answer",

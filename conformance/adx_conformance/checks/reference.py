@@ -9,12 +9,13 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from adx_conformance import pointers, profiles
+from adx_conformance import profiles
 from adx_conformance.calls import Call
 from adx_conformance.checks.difference import Difference, Loose, compare, example_of
 from adx_conformance.checks.schemas import validator
 from adx_conformance.model.prediction import SOME_TEXT
 from adx_conformance.scenario import ROOT, Answer, Expectation
+from adx_conformance.values import pointers
 
 WORDING = {"error", "error_message", "message"}
 TIMES = re.compile(r"modified_time|.*_at(_ms)?|runtime_ms")

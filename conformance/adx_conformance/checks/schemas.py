@@ -6,9 +6,9 @@ from typing import Any
 
 import jsonschema_rs
 
-from adx_conformance import pointers
 from adx_conformance.checks.difference import Check, Difference
 from adx_conformance.contract.model import Schema
+from adx_conformance.values import pointers
 
 # By identity, since schemas cannot be hashed. Holding each schema keeps its id from being used again.
 _validators: dict[int, tuple[Schema, jsonschema_rs.Validator]] = {}

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from adx_conformance import documents
 from adx_conformance.contract import lock, openapi, schemas
 from adx_conformance.contract.model import Contract
-from adx_conformance.documents import Document
-from adx_conformance.errors import CannotRun
+from adx_conformance.values import documents
+from adx_conformance.values.documents import Document
+from adx_conformance.values.errors import CannotRun
 
 CHECKOUT_FOLDER = "platform/api/openapi"
 # Upstream has two files, of about 60 kB each.

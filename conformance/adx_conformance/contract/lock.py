@@ -14,10 +14,10 @@ from typing import Any
 
 import msgspec
 
-from adx_conformance import documents
 from adx_conformance.contract.model import Contract, Operation, Schema
 from adx_conformance.contract.source import canonical
-from adx_conformance.documents import MAX_VALUES, Document
+from adx_conformance.values import documents
+from adx_conformance.values.documents import MAX_VALUES, Document
 
 FORMAT = 1
 MARKER = "adx-contract-lock"

@@ -8,7 +8,7 @@ from typing import Any
 from adx_conformance.contract.model import JSON, Body, Contract, Notes, Operation, Parameter, Response, Schema
 from adx_conformance.contract.schemas import RESULT, Normaliser
 from adx_conformance.contract.source import Members, Node, Source, canonical, file_name
-from adx_conformance.documents import Document
+from adx_conformance.values.documents import Document
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _DEFAULT_STYLES = {"path": "simple", "header": "simple", "query": "form", "cookie": "form"}

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from adx_conformance.contract.model import Notes, Origins, Place
-from adx_conformance.documents import MAX_VALUES, Document, weight
-from adx_conformance.errors import CannotRun
+from adx_conformance.values.documents import MAX_VALUES, Document, weight
+from adx_conformance.values.errors import CannotRun
 
 T = TypeVar("T")
 

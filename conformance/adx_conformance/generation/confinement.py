@@ -17,9 +17,9 @@ from msgspec import UNSET
 from adx_conformance import profiles
 from adx_conformance.calls import UNKNOWN_ACTION, Call, Router
 from adx_conformance.contract.model import Operation
-from adx_conformance.errors import CannotRun
 from adx_conformance.generation import tree, vocabulary
 from adx_conformance.scenario import ROOT, Step
+from adx_conformance.values.errors import CannotRun
 
 MAX_WAIT = 20
 MAX_SIZE = 4096

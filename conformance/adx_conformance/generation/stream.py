@@ -9,12 +9,12 @@ from collections.abc import AsyncGenerator, Sequence
 
 import msgspec
 
-from adx_conformance import documents
 from adx_conformance.contract import lock
 from adx_conformance.contract.model import Contract
-from adx_conformance.errors import CannotRun
 from adx_conformance.scenario import Scenario
 from adx_conformance.targets.processes import end_with_parent
+from adx_conformance.values import documents
+from adx_conformance.values.errors import CannotRun
 
 MAX_LINE_BYTES = 16 * 2**20
 # An empty line ends a round: every operation has had its cases.

@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from adx_conformance import pointers
 from adx_conformance.calls import Call
 from adx_conformance.checks.difference import Loose
 from adx_conformance.generation import vocabulary
@@ -13,6 +12,7 @@ from adx_conformance.generation.vocabulary import Outcome
 from adx_conformance.model.filesystem import Filesystem, Refused
 from adx_conformance.model.prediction import SOME_TEXT, Unpredictable, failure, success
 from adx_conformance.scenario import ROOT, Answer, Expectation
+from adx_conformance.values import pointers
 
 Args = dict[str, Any]
 KILLED = Outcome(code=-1, signal=9)

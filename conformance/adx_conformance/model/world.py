@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from adx_conformance import pointers, profiles
+from adx_conformance import profiles
 from adx_conformance.calls import Call
 from adx_conformance.checks.difference import Loose
 from adx_conformance.generation import tree
@@ -14,6 +14,7 @@ from adx_conformance.model.commands import Commands
 from adx_conformance.model.files import Files
 from adx_conformance.model.prediction import ANY_REFUSAL, Unpredictable, success
 from adx_conformance.scenario import OWN, Answer, Expectation, Scenario, Step
+from adx_conformance.values import pointers
 
 DEFAULT_RETENTION_SECONDS = 90_000
 CLOCK_SLACK = 3600

@@ -14,8 +14,8 @@ from yarl import URL
 
 from adx_conformance.calls import parse_json
 from adx_conformance.contract.model import JSON
-from adx_conformance.errors import CannotRun
 from adx_conformance.scenario import Conversation, Request
+from adx_conformance.values.errors import CannotRun
 
 # The largest right answer to anything that the harness asks is about 10 MB.
 MAX_ANSWER_BYTES = 32 * 2**20

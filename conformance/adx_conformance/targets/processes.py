@@ -17,8 +17,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from adx_conformance.errors import CannotRun
 from adx_conformance.needs import RECORDED_VARIABLES
+from adx_conformance.values.errors import CannotRun
 
 # The shim is ready in about a second; the rest is for a loaded CI machine.
 START_SECONDS = 60
@@ -52,10 +52,11 @@ async def shim(dialect: str, isolation: str | None) -> AsyncIterator[Server]:
     port, token = _free_port(), secrets.token_hex(16)
     # The caller's own settings for a shim or a yr cluster must not steer this one.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("ADX_", "YR"))}
+    settings = {"ADX_SHIM_TOKEN": token, "ADX_SHIM_IGNORE": "all", "ADX_SHIM_PULL": "never"}
     with tempfile.TemporaryDirectory(prefix="adx-shim-") as folder:
         command = [sys.executable, "-m", "adx_shim", "serve", "--bind", f"127.0.0.1:{port}"]
         command += ["--dialect", dialect, "--isolation", chosen, "--state-dir", f"{folder}/state"]
-        async with _serving("the shim", command, inherited | {"ADX_SHIM_TOKEN": token}, folder, port):
+        async with _serving("the shim", command, inherited | settings, folder, port):
             yield Server(f"http://127.0.0.1:{port}", token, note)
 
 

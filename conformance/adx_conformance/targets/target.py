@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 
 from adx_conformance import profiles
 from adx_conformance.calls import parse_json
-from adx_conformance.errors import CannotRun
 from adx_conformance.needs import REASONS
 from adx_conformance.scenario import Need, Request
 from adx_conformance.settings import Settings
 from adx_conformance.targets import processes
 from adx_conformance.targets.client import Client, Reply
+from adx_conformance.values.errors import CannotRun
 from adx_reports import record
 
 ENVIRONMENTS = "/api/environment/v1/environments"

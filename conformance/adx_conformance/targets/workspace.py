@@ -10,7 +10,6 @@ from urllib.parse import quote
 from msgspec import Struct
 from msgspec.structs import replace
 
-from adx_conformance import pointers
 from adx_conformance.calls import Call, Router, parse_json, violations
 from adx_conformance.checks.difference import Difference
 from adx_conformance.generation import confinement
@@ -19,6 +18,7 @@ from adx_conformance.scenario import OWN, ROOT, Answer, Need, Request, Scenario,
 from adx_conformance.targets.client import Reply
 from adx_conformance.targets.spelling import Spelling, wrapped_result
 from adx_conformance.targets.target import ENVIRONMENTS, Target, scratch_name
+from adx_conformance.values import pointers
 
 READY = "workspace-ready"
 SETTLE_POLLS = 200

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from adx_conformance import pointers
 from adx_conformance.allowlist import Entry, Sign
 from adx_conformance.checks.difference import WHOLE_ANSWER
-from adx_conformance.contract.edits import Edit
 from adx_conformance.contract.model import Operation
 from adx_conformance.contract.source import canonical
+from adx_conformance.drift.edits import Edit
+from adx_conformance.values import pointers
 
 _WHOLE_OPERATION = frozenset({"operation-removed", "operation-renamed", "action-removed", "route-changed"})
 

@@ -50,8 +50,8 @@ def drift(
     NEW and OLD are each a folder, an agent-dx checkout, a lock, or the contract's files or URLs.
     """
     from adx_conformance import allowlist
-    from adx_conformance.contract.drift import compare
     from adx_conformance.contract.load import load
+    from adx_conformance.drift.compare import compare
     from adx_reports.drift import as_json, as_markdown, as_text
 
     old = load(base)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Literal
 
-from adx_conformance import pointers
 from adx_conformance.contract.model import Notes, Schema
-from adx_conformance.contract.rules import RULES
 from adx_conformance.contract.schemas import LOWER_BOUNDS, UPPER_BOUNDS, types_of
 from adx_conformance.contract.source import PROSE, canonical
+from adx_conformance.drift.rules import RULES
+from adx_conformance.values import pointers
 from adx_reports.record import Impact
 
 # Stands for a side that has nothing, as None is a value that a default may have.

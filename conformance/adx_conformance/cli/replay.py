@@ -6,7 +6,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from adx_conformance.commands.options import settings_options
+from adx_conformance.cli.options import settings_options
 
 
 @click.command()

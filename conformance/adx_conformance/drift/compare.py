@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from adx_conformance.allowlist import Entry
-from adx_conformance.contract.edits import (
+from adx_conformance.contract.model import Body, Contract, Operation, Parameter, Place, Response, Schema
+from adx_conformance.contract.schemas import RESULT
+from adx_conformance.drift.edits import (
     NOTHING,
     Edit,
     Spot,
@@ -16,9 +18,7 @@ from adx_conformance.contract.edits import (
     same,
     schema_edits,
 )
-from adx_conformance.contract.model import Body, Contract, Operation, Parameter, Place, Response, Schema
-from adx_conformance.contract.reach import Reach
-from adx_conformance.contract.schemas import RESULT
+from adx_conformance.drift.reach import Reach
 from adx_conformance.profiles import PROFILES
 from adx_reports.record import Change
 from adx_reports.text import some

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from adx_conformance.commands.options import settings_options
+from adx_conformance.cli.options import settings_options
 from adx_conformance.settings import Settings
 
 

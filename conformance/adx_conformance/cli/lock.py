@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from adx_conformance.errors import CannotRun
+from adx_conformance.values.errors import CannotRun
 from adx_reports import atomic
 
 
@@ -27,11 +27,11 @@ def lock(sources: tuple[str, ...], commit: str | None, out: Path | None, check: 
     """
     from msgspec.structs import replace
 
-    from adx_conformance import documents
     from adx_conformance.contract import lock as locks
-    from adx_conformance.contract.drift import compare
     from adx_conformance.contract.load import load, read_lock
     from adx_conformance.contract.model import Contract
+    from adx_conformance.drift.compare import compare
+    from adx_conformance.values import documents
     from adx_reports.drift import as_text, headline
     from adx_reports.text import plain
 

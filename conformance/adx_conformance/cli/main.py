@@ -8,13 +8,13 @@ from typing import Any
 
 import click
 
-from adx_conformance.commands.drift import drift
-from adx_conformance.commands.lock import lock
-from adx_conformance.commands.record import record
-from adx_conformance.commands.replay import replay
-from adx_conformance.commands.report import report
-from adx_conformance.commands.run import run
-from adx_conformance.errors import COULD_NOT_RUN, CannotRun
+from adx_conformance.cli.drift import drift
+from adx_conformance.cli.lock import lock
+from adx_conformance.cli.record import record
+from adx_conformance.cli.replay import replay
+from adx_conformance.cli.report import report
+from adx_conformance.cli.run import run
+from adx_conformance.values.errors import COULD_NOT_RUN, CannotRun
 from adx_reports.text import plain_lines
 
 

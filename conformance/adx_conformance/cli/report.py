@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from adx_conformance.errors import CannotRun
+from adx_conformance.values.errors import CannotRun
 
 _PATH = click.Path(path_type=Path)
 

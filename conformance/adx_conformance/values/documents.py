@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
-from adx_conformance.errors import CannotRun
+from adx_conformance.values.errors import CannotRun
 
 T = TypeVar("T")
 

@@ -1,0 +1,1 @@
+"""Pointers, documents and errors, which every other layer uses."""

@@ -1,0 +1,68 @@
+"""Environments in this process's yr, each a directory on this machine."""
+
+import asyncio
+import dataclasses
+import os
+import platform
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from adx_shim import disk, limits
+from adx_shim.engine import options
+from adx_shim.engine.backends import FILES, Node
+from adx_shim.engine.channel import Guest
+from adx_shim.engine.isolation import Unconfined
+from adx_shim.spec import Spec
+
+
+class Embedded:
+    """An environment is its files. Its guest can be started again at any time."""
+
+    applies = frozenset[str]()
+
+    def __init__(self, isolation: Unconfined) -> None:
+        self._isolation = isolation
+
+    async def furnish(self, home: Path, saved: Path | None) -> None:
+        if saved is None:
+            await disk.in_thread(self._isolation.furnish, home / FILES)
+        else:
+            await disk.in_thread(self._isolation.copy, saved / FILES, home, limits.MAX_COPY_SECONDS)
+
+    async def launch(
+        self, identifier: str, spec: Spec, home: Path, volumes: Mapping[str, Path], trace_id: str | None
+    ) -> Guest:
+        launch = await disk.in_thread(self._isolation.launch, spec, home / FILES, volumes)
+        mapped = options.invoke_options(spec, identifier if spec.name else None, trace_id)
+        # Local mode applies none of these, and a rootfs makes it wrap every result.
+        return await Guest.start(launch, dataclasses.replace(mapped, custom_extensions={}, runtime_env={}))
+
+    async def save(self, guest: Guest | None, home: Path, into: Path, seconds: int, pause: bool) -> int:
+        stays_frozen = False
+        try:
+            if guest:
+                async with asyncio.timeout(seconds):
+                    await guest.freeze()
+            size = await disk.in_thread(self._isolation.copy, home / FILES, into, seconds)
+            stays_frozen = pause
+            return size
+        finally:
+            if guest and guest.alive and not stays_frozen:
+                await guest.thaw()
+
+    async def discard(self, directory: Path) -> None:
+        pass
+
+    async def leave(self, guest: Guest) -> None:
+        await guest.stop()
+
+    async def nodes(self, state: Path) -> list[Node]:
+        page, space = os.sysconf("SC_PAGE_SIZE"), shutil.disk_usage(state)
+        capacity: dict[str, float] = {
+            "CPU": len(os.sched_getaffinity(0)) * 1000,
+            "Memory": os.sysconf("SC_PHYS_PAGES") * page // limits.MIB,
+            "Disk": space.total // limits.MIB,
+        }
+        # Nothing is reserved for an environment, so only the disk runs down.
+        return [Node(platform.node() or "local", 0, capacity, capacity | {"Disk": space.free // limits.MIB})]
