@@ -9,13 +9,12 @@ from typing import Annotated, Any, Literal, cast, get_args
 from msgspec import UNSET, Meta, Struct
 from msgspec.structs import asdict
 
-from adx_conformance import 
-from adx_conformance.values import documents, pointers
 from adx_conformance.checks.difference import Check, Difference, same
 from adx_conformance.checks.schemas import check_written, validator
-from adx_conformance.values.errors import CannotRun
 from adx_conformance.library import FIXTURES
 from adx_conformance.scenario import Record, TrustedScenario
+from adx_conformance.values import documents, pointers
+from adx_conformance.values.errors import CannotRun
 from adx_reports.record import EntryKind, TargetName
 
 Text = Annotated[str, Meta(pattern=r"\S")]

@@ -5,10 +5,9 @@ import json
 
 import yaml
 
-from adx_conformance import 
-from adx_conformance.values import documents, pointers
 from adx_conformance.contract import openapi
 from adx_conformance.contract.model import Contract
+from adx_conformance.values import documents, pointers
 
 TEXT = """\
 openapi: 3.1.0
