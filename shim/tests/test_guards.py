@@ -116,6 +116,13 @@ def test_a_chunked_body_is_counted(py_shim):
     [
         {"Origin": "http://localhost"},
         {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+        {"Sec-Fetch-Site": "same-origin"},
+        {"Sec-Fetch-Site": "none", "Sec-Purpose": "prefetch"},
+        {"Referer": "http://localhost/"},
+        {"Host": "[::ffff:127.0.0.1]"},
+        {"Host": "page.localhost"},
         {"Host": "example.test"},
         {"Host": "localhost.example.test:80"},
         {"Host": "127.0.0.1.example.test"},
@@ -127,7 +134,15 @@ def test_a_web_page_is_refused(py_shim, headers):
         py_shim.http.post(ENVIRONMENTS, json={}, headers=headers).json()["error"]["code"]
         == "permission_denied"
     )
-    assert py_shim.http.get("/healthz", headers=headers).status_code == 403
+    for path in ("/healthz", f"{V1}/snapshots", "/direct/x/download?path=a", "/v1/providers/yr/commands"):
+        assert py_shim.http.get(path, headers=headers).status_code == 403
+
+
+@pytest.mark.parametrize(
+    "headers", [{"Sec-Fetch-Site": "none"}, {"Sec-Fetch-Mode": "cors"}], ids=["address-bar", "node"]
+)
+def test_what_only_resembles_a_page_passes(py_shim, headers):
+    assert py_shim.http.get(f"{V1}/snapshots", headers=headers).status_code == 200
 
 
 @pytest.mark.parametrize("host", ["localhost", "LOCALHOST:1", "127.0.0.2:80", "[::1]:8700"])
@@ -175,7 +190,6 @@ def test_the_log_keeps_a_request_to_one_plain_line(py_shim):
         ("GET", "/global-scheduler/resources"),
         ("GET", "/global-scheduler/scheduling_queue"),
         ("DELETE", "/global-scheduler/node/localschedulingstatus"),
-        ("GET", "/tunnel/x"),
     ],
 )
 def test_the_platforms_operations_are_501(execd_shim, method, path):

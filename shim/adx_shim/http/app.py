@@ -1,5 +1,6 @@
 """Assembles the service."""
 
+import re
 from importlib import metadata
 from typing import Any
 
@@ -8,8 +9,8 @@ import msgspec
 
 from adx_shim.dialect import DIALECTS
 from adx_shim.environments.registry import Environments
-from adx_shim.http import guards, invoke, management, providers, sockets, transfer
-from adx_shim.http.errors import as_api_error, error_body, is_management
+from adx_shim.http import guards, invoke, management, providers, routes, sockets, transfer
+from adx_shim.http.errors import as_api_error, error_body
 from adx_shim.settings import Settings
 
 
@@ -25,7 +26,7 @@ class _Health:
 
 def build(settings: Settings, environments: Environments) -> guards.Guards:
     dialect = DIALECTS[settings.dialect]
-    router = guards.Router()
+    router = routes.Router()
     app: Any = falcon.asgi.App(request_type=guards.Request, router=router)
 
     async def fail(req: Any, resp: Any, failure: Exception, params: Any, ws: Any = None) -> None:
@@ -35,11 +36,21 @@ def build(settings: Settings, environments: Environments) -> guards.Guards:
             return
         resp.status, resp.content_type, resp.stream = error.status, falcon.MEDIA_JSON, None
         resp.data = error_body(error, req.path, req.context, dialect)
-        if is_management(req.path):
+        if req.context.request_id:
             resp.set_header("X-Request-Id", req.context.request_id)
 
     app.add_error_handler((Exception, falcon.HTTPError), fail)
-    app.add_route("/healthz", _Health(settings))
-    for plane in (management, providers, invoke, transfer, sockets):
+    app.add_route("/healthz", _Health(settings), policy=routes.HEALTH)
+    planes = {
+        management: routes.MANAGEMENT,
+        providers: routes.PROVIDER,
+        invoke: routes.ACTION,
+        transfer: routes.STREAM,
+        sockets: routes.PLAIN,
+    }
+    for plane, policy in planes.items():
+        router.default = policy
         plane.add_routes(app, environments, dialect)
+    router.add_fallback(re.compile(b"/api/|/global-scheduler/"), routes.MANAGEMENT)
+    router.add_fallback(re.compile(b"/v1/providers/"), routes.PROVIDER)
     return guards.Guards(app, router, dialect, settings.token)

@@ -7,33 +7,27 @@ import hmac
 import re
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Sequence
 from typing import Any
 
 import falcon
 import falcon.asgi
-import falcon.routing
 
 from adx_shim import limits
 from adx_shim.dialect import Dialect
 from adx_shim.errors import ApiError
 from adx_shim.http.body import too_large
-from adx_shim.http.errors import error_body, is_management
+from adx_shim.http.errors import error_body
 from adx_shim.http.log import RequestLog
-from adx_shim.settings import is_loopback
-
-Message = dict[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
-
+from adx_shim.http.routes import PLAIN, Application, Message, Receive, Router, Send
 
 _TRACE_ID = re.compile(rb"[A-Za-z0-9_.:-]{1,%d}" % limits.MAX_REQUEST_ID_LENGTH)
-_HOST = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d*)?")
 
 
 class Context(falcon.Context):
     """`req.context`: what the guards and the resources tell each other about one request."""
 
+    policy = PLAIN
     request_id: str | None = None
     operation_id: str | None = None
     trace_id: str | None = None
@@ -50,34 +44,20 @@ class Request(falcon.asgi.Request):
         self.context = scope["adx.context"]
 
 
-class Router(falcon.routing.CompiledRouter):
-    """Remembers the methods that each route really has, before Falcon fills in the rest."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.methods: dict[str | None, list[str]] = {}
-
-    def add_route(self, uri_template: str, resource: object, **keywords: Any) -> None:
-        self.methods[uri_template] = sorted(self.map_http_methods(resource, **keywords))
-        super().add_route(uri_template, resource, **keywords)
-
-
 class _WrongMethod(ApiError):
-    def __init__(self, method: str, methods: list[str]) -> None:
+    def __init__(self, method: str, methods: Sequence[str]) -> None:
         self.allowed = ", ".join("GET" if name == "WEBSOCKET" else name for name in methods)
         super().__init__(405, f"method {method} not allowed for sandbox resource")
 
 
 class Guards:
-    def __init__(self, app: Any, router: Router, dialect: Dialect, token: str | None) -> None:
+    def __init__(self, app: Application, router: Router, dialect: Dialect, token: str | None) -> None:
         self.in_flight = 0
         self._app = app
         self._router = router
         self._dialect = dialect
         self._token = token.encode() if token else None
         self.log = RequestLog()
-        # The last pair that passed: nearly every request has the same.
-        self._local: tuple[object, object] | None = None
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         started = time.monotonic()
@@ -104,62 +84,46 @@ class Guards:
         self.in_flight += counted
         try:
             try:
-                self._admit(scope, context)
+                application = self._admit(scope, context)
+                await application(scope, watched_receive if counted else receive, watched_send)
             except ApiError as error:
                 await self._refuse(error, scope, context, watched_send)
-            else:
-                await self._app(scope, watched_receive if counted else receive, watched_send)
         finally:
             self.in_flight -= counted
             self.log.add(scope, context, time.monotonic() - started)
 
-    def _admit(self, scope: Message, context: Context) -> None:
-        headers, path = dict(scope["headers"]), scope["path"]
-        method = scope.get("method", "WEBSOCKET")
-        management = is_management(path)
+    def _admit(self, scope: Message, context: Context) -> Application:
+        headers, method = dict(scope["headers"]), scope.get("method", "WEBSOCKET")
+        policy, methods, application = self._router.route(scope)
+        context.policy = policy
         request_id, trace_id = headers.get(b"x-request-id", b""), headers.get(b"x-trace-id")
-        if management:
+        if policy.identified:
             usable = 0 < len(request_id) <= limits.MAX_REQUEST_ID_LENGTH
             context.request_id = request_id.decode("latin-1") if usable else str(uuid.uuid4())
         if trace_id and _TRACE_ID.fullmatch(trace_id):
             context.trace_id = trace_id.decode()
 
-        self._require_local(scope, headers)
-        if self._token and path != "/healthz":
+        policy.check_caller(scope, headers)
+        if self._token and policy.needs_token:
             self._require_token(self._token, headers)
 
-        # Falcon routes on the decoded path, where an encoded slash would split an id in two.
-        route = None if b"%2f" in scope["raw_path"].lower() else self._router.find(path)
-        methods = self._router.methods[route[3]] if route else []
-        if route is None or (method not in methods and (path == "/healthz" or method == "WEBSOCKET")):
-            raise ApiError(404, "endpoint not found")
-        if method not in methods:
+        if method not in methods and not application:
+            if not (methods and policy.tells_methods) or method == "WEBSOCKET":
+                raise ApiError(404, "endpoint not found")
             if method == "GET" and "WEBSOCKET" in methods:
                 raise ApiError(400, "this endpoint is a WebSocket; send Upgrade: websocket")
             raise _WrongMethod(method, methods)
 
-        limit = limits.MAX_BODY_BYTES if path.startswith("/direct/") else limits.MAX_MANAGEMENT_BODY_BYTES
-        if int(headers.get(b"content-length", 0)) > limit and not path.endswith("/upload"):
-            raise too_large(limit)
-        if management and len(request_id) > limits.MAX_REQUEST_ID_LENGTH:
+        if policy.max_body is not None and int(headers.get(b"content-length", 0)) > policy.max_body:
+            raise too_large(policy.max_body)
+        if policy.identified and len(request_id) > limits.MAX_REQUEST_ID_LENGTH:
             raise ApiError(400, f"X-Request-Id must be at most {limits.MAX_REQUEST_ID_LENGTH} characters")
         # The data plane follows execd, which passes over a trace id that it cannot use.
-        if management and trace_id and not context.trace_id:
+        if policy.identified and trace_id and not context.trace_id:
             raise ApiError(
                 400, f"X-Trace-ID must be 1 to {limits.MAX_REQUEST_ID_LENGTH} of A-Z a-z 0-9 _ - . :"
             )
-
-    def _require_local(self, scope: Message, headers: dict[bytes, bytes]) -> None:
-        if b"origin" in headers:
-            raise ApiError(
-                403, "a request with an Origin header is refused, so that no web page can run commands"
-            )
-        peer, host = (scope.get("client") or [""])[0], headers.get(b"host", b"localhost")
-        if (peer, host) != self._local:
-            name = _HOST.fullmatch(host.decode("latin-1"))
-            if not (is_loopback(peer) and name and is_loopback(name[1] or name[2])):
-                raise ApiError(403, "this service answers on loopback only, and the Host header must say so")
-            self._local = (peer, host)
+        return application or self._app
 
     @staticmethod
     def _require_token(token: bytes, headers: dict[bytes, bytes]) -> None:
