@@ -37,11 +37,23 @@ def main() -> None:
 )
 @click.option("--token", help="Require this as X-Auth or Bearer. ADX_SHIM_TOKEN keeps it out of `ps`.")
 @click.option("--yr-address", metavar="HOST:PORT", help="Run environments on this yr cluster.")
-def serve(**options: str | None) -> None:
+@click.option(
+    "--ignore",
+    metavar="FIELD",
+    multiple=True,
+    help="Accept this create field even where it cannot be applied. Repeat it, or say all.",
+)
+@click.option(
+    "--pull",
+    type=click.Choice(CHOICES["pull"]),
+    help="With never, only images that are cached already can be used.  [default: missing]",
+)
+def serve(ignore: tuple[str, ...], **options: str | None) -> None:
     """Serve the API on loopback until SIGTERM or Ctrl-C.
 
     Each option can also be set by a variable: ADX_SHIM_BIND, ADX_SHIM_STATE_DIR and so on.
     """
+    options["ignore"] = ",".join(ignore) if ignore else None
     for name, value in options.items():
         if value == "":  # `--token "$UNSET"` must not serve without one.
             raise click.BadParameter("it is empty", param_hint=f"--{name.replace('_', '-')}")

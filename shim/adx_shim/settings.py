@@ -1,6 +1,7 @@
 """How a shim is set up. `serve` and plain gunicorn read the same variables."""
 
 import dataclasses
+import difflib
 import ipaddress
 import os
 from pathlib import Path
@@ -8,9 +9,15 @@ from typing import Self
 
 from adx_shim.dialect import DIALECTS
 from adx_shim.errors import Refused
+from adx_shim.http.schemas import CreateRequest
 
 DEFAULT_BIND = "127.0.0.1:8700"
-CHOICES = {"dialect": tuple(DIALECTS), "isolation": ("bubblewrap", "none"), "network": ("none", "host")}
+CHOICES = {
+    "dialect": tuple(DIALECTS),
+    "isolation": ("bubblewrap", "none"),
+    "network": ("none", "host"),
+    "pull": ("missing", "never"),
+}
 
 
 def _default_state_dir() -> str:
@@ -25,6 +32,9 @@ class Settings:
     state_dir: str = dataclasses.field(default_factory=_default_state_dir)
     token: str | None = dataclasses.field(default=None, repr=False)
     yr_address: str | None = None
+    # Create fields, separated by commas.
+    ignore: str = ""
+    pull: str = "missing"
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -34,6 +44,13 @@ class Settings:
             raise Refused("--network host lets an environment reach this API, so it needs --token")
         if self.token and not all("!" <= character <= "~" for character in self.token):
             raise Refused("the token must be printable ASCII without spaces, to fit in a header")
+        fields = CreateRequest.__struct_encode_fields__
+        for name in self.ignored:
+            if name != "all" and (field := name.partition(".")[0]) not in fields:
+                hint = "".join(
+                    f"; did you mean {near}?" for near in difflib.get_close_matches(field, fields, 1)
+                )
+                raise Refused(f"--ignore takes a field of a create request, or all, not {name!r}{hint}")
 
     @classmethod
     def load(cls) -> Self:
@@ -43,6 +60,10 @@ class Settings:
             if value := os.environ.get(f"ADX_SHIM_{field.name.upper()}"):
                 values[field.name] = value
         return cls(**values)  # type: ignore[arg-type]
+
+    @property
+    def ignored(self) -> list[str]:
+        return sorted({name.strip() for name in self.ignore.split(",")} - {""})
 
     @property
     def state_path(self) -> Path:

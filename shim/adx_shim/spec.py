@@ -1,16 +1,68 @@
 """What an environment was asked to be. The state directory stores this as it stands."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 
 from adx_shim import limits
 
 
+class Resources(msgspec.Struct, frozen=True, kw_only=True):
+    """Millicores and MiB. None was not asked for, and a limit of None is as its request."""
+
+    cpu: int | None = None
+    memory: int | None = None
+    cpu_limit: int | None = None
+    memory_limit: int | None = None
+
+
+class Image(msgspec.Struct, frozen=True):
+    name: str
+    # Set once this machine holds the image. Without it the name is for a cluster, or was never applied.
+    digest: str | None = None
+
+
+class Mount(msgspec.Struct, frozen=True, kw_only=True):
+    # `other` is a mount outside the contract, which the design hands to a cluster unread.
+    type: Literal["bind", "erofs", "tmpfs", "other"]
+    target: str = ""
+    options: tuple[str, ...] = ()
+    image: Image | None = None
+    host_path: str | None = None
+
+
+class Port(msgspec.Struct, frozen=True):
+    number: int
+    protocol: Literal["tcp", "udp"] = "tcp"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read a checked `8080` or `udp:53`. HTTP and HTTPS are carried by TCP."""
+        protocol, _, number = text.rpartition(":")
+        return cls(int(number), "udp" if protocol.lower() == "udp" else "tcp")
+
+
+class Tunnel(msgspec.Struct, frozen=True, kw_only=True):
+    proxy_port: int
+    # Where the shim relays to. With None, the official client is the other end.
+    upstream: str | None
+    # The client sends no token with its socket, so the path carries this.
+    secret: str
+
+
+class Network(msgspec.Struct, frozen=True, kw_only=True):
+    # None if the request had no policy, so that a snapshot's own holds.
+    block: bool | None = None
+    # Rules by address, port or name: anything finer than `block`.
+    filters: bool = False
+
+
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
     name: str | None = None
     cwd: str | None = None
     env: dict[str, str] | None = None
+    # Whether `env` is all that commands get, or is laid over the defaults.
+    env_replaces: bool = False
     labels: dict[str, str] = {}
     # Path inside the environment to the volume's name.
     volumes: dict[str, str] = {}
@@ -21,13 +73,38 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     retention_seconds: int | None = limits.DEFAULT_RETENTION_SECONDS
     copy_seconds: int = limits.DEFAULT_COPY_SECONDS
 
-    # For yr. `rootfs` and `extra_config` are the text that it is given.
-    image: str = ""
+    resources: Resources = Resources()
+    image: Image | None = None
+    mounts: tuple[Mount, ...] = ()
+    ports: tuple[Port, ...] = ()
+    tunnel: Tunnel | None = None
+    network: Network = Network()
+
+    # For a cluster. The design passes `rootfs` and `extra_config` on unread, so they are its text.
     rootfs: str | None = None
     runtime: str = ""
     user: str | None = None
-    cpu: int | None = None
-    memory: int | None = None
-    ports: tuple[str, ...] = ()
-    tunnel_proxy_port: int | None = None
     extra_config: str | None = None
+
+
+def inherit(saved: Spec, asked: Spec) -> Spec:
+    """The specification of an environment that is made from a snapshot."""
+    own = ("name", "labels", "volumes", "tunnel")
+    own_times = ("idle_seconds", "idle_action", "retention_seconds", "copy_seconds")
+    changes = {field: getattr(asked, field) for field in (*own, *own_times)}
+    for field in ("cwd", "ports", "network", "mounts"):
+        if getattr(asked, field) != getattr(Spec(), field):
+            changes[field] = getattr(asked, field)
+    if asked.env:
+        kept = {} if asked.env_replaces else saved.env or {}
+        changes |= {"env": kept | asked.env, "env_replaces": asked.env_replaces or saved.env_replaces}
+
+    old, new = saved.resources, asked.resources
+    # A new request takes the old limit away too, which would otherwise outrank it.
+    resources = Resources(
+        cpu=new.cpu or old.cpu,
+        memory=new.memory or old.memory,
+        cpu_limit=new.cpu_limit or (None if new.cpu else old.cpu_limit),
+        memory_limit=new.memory_limit or (None if new.memory else old.memory_limit),
+    )
+    return msgspec.structs.replace(saved, resources=resources, **changes)

@@ -10,13 +10,13 @@ def isolation(has_bubblewrap):
 
 @pytest.fixture(scope="session")
 def py_shim(tmp_path_factory, isolation):
-    with Shim(tmp_path_factory.mktemp("py"), isolation=isolation) as shim:
+    with Shim(tmp_path_factory.mktemp("py"), isolation=isolation, ignore="all") as shim:
         yield shim
 
 
 @pytest.fixture(scope="session")
 def execd_shim(tmp_path_factory, isolation):
-    with Shim(tmp_path_factory.mktemp("execd"), isolation=isolation, dialect="execd") as shim:
+    with Shim(tmp_path_factory.mktemp("execd"), isolation=isolation, dialect="execd", ignore="all") as shim:
         yield shim
 
 

@@ -12,6 +12,7 @@ import sys
 import time
 import uuid
 from pathlib import Path
+from typing import ClassVar
 
 import httpx
 
@@ -70,7 +71,11 @@ def running(pids):
 class Shim:
     """Options become ADX_SHIM_ variables: `Shim(directory, dialect="execd", token="t")`."""
 
+    # No test may reach a registry that it did not start.
+    defaults: ClassVar = {"pull": "never"}
+
     def __init__(self, directory, *, command=SERVE, variables=None, **options):
+        options = self.defaults | options
         self.directory = Path(directory)
         self.state = Path(options.pop("state_dir", self.directory / "state"))
         self.dialect = options.get("dialect", "py")

@@ -43,7 +43,7 @@ def test_the_documented_create_and_delete(py_shim, tmp_path):
     assert response.json() | {"data": ""} == {"code": 200, "message": "ok", "data": ""}
     result = decoded(response)
     sandbox = Sandbox(py_shim, result.pop("environmentId"))
-    unapplied = ["cpu", "image", "memory", "ports", "runtime"]
+    unapplied = ["image", "ports", "runtime"]
     assert result == {"status": "running", "requestId": "req-create-013", "unapplied": unapplied}
     assert sandbox.sh("pwd") == f"{tmp_path}/ws\n"
     eventually(lambda: "request=req-create-013 trace=trace-abc" in py_shim.log)
@@ -209,16 +209,20 @@ def test_only_py_accepts(py_shim, execd_shim, body):
 
 def test_platform_fields_are_accepted_and_named_as_unapplied(shim):
     body = {
-        "cpu": 2.0,
         "storageMb": 10**30,
-        "lifecycle": "detached",
         "image": "ubuntu",
         "mounts": [{"type": "bind", "target": "/m", "host_path": "/h", "create_if_missing": True}],
         "healthcheckProbe": {"httpGet": {"port": 80}, "failureThreshold": 2},
         "scheduleAffinities": [{"labelOps": [{"labelKey": "k", "type": 2}]}],
         "tunnel": {"enabled": True, "proxyPort": 9000},
     }
-    applied = {"idleTimeoutSeconds": 1e300, "failover": False, "extra_config": {"upstream": "localhost:1"}}
+    applied = {
+        "cpu": 2000.0,
+        "lifecycle": "detached",
+        "idleTimeoutSeconds": 1e300,
+        "failover": False,
+        "extra_config": {"upstream": "localhost:1"},
+    }
     result = decoded(shim.http.post(ENVIRONMENTS, json=body | applied))
     with Sandbox(shim, result["environmentId"]):
         assert result["unapplied"] == sorted([*body, "extra_config.upstream"])

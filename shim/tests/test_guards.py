@@ -23,6 +23,8 @@ def exchange(shim, head, body=b""):
 def test_health(shim):
     health = shim.http.get("/healthz").json()
     assert health.pop("version")
+    assert health.pop("limits")
+    assert health.pop("ignored") == ["all"]
     assert health == {"status": "ok", "dialect": shim.dialect, "isolation": shim.isolation}
 
 

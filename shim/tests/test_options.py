@@ -1,5 +1,6 @@
 """Create requests, mapped to real `yr.InvokeOptions`."""
 
+import asyncio
 import json
 
 import pytest
@@ -8,17 +9,22 @@ import yr
 from adx_shim.dialect import PY
 from adx_shim.engine.cluster import Cluster
 from adx_shim.engine.options import invoke_options
-from adx_shim.http.creation import interpret
+from adx_shim.http.admission import Admission
+from adx_shim.http.creation import Creation
 
 MOUNTS = [{"type": "tmpfs", "target": "/scratch"}]
 
 
 def mapped(**body):
-    spec = interpret(body, PY, Cluster.applies).spec
+    spec = Creation(body, PY).spec
     options = invoke_options(spec, spec.name, "trace-1")
     assert isinstance(options, yr.InvokeOptions)
     options.check_options_valid()
     return options
+
+
+def unapplied(body):
+    return asyncio.run(Admission(Creation(body, PY), Cluster(), ["all"]).complete()).unapplied
 
 
 def ports(options):
@@ -92,11 +98,9 @@ def test_the_tunnel(tunnel, forwarded):
 
 def test_a_cluster_applies_all_but_the_tunnel_and_the_platforms_fields():
     body = {"image": "i", "cpu": 1, "xpu": "gpu:1", "extra_config": {"upstream": "localhost:80", "user": "0"}}
-    assert interpret(body, PY, Cluster.applies).unapplied == ["extra_config.upstream", "xpu"]
+    assert unapplied(body) == ["extra_config.upstream", "xpu"]
 
 
 def test_a_snapshot_sets_the_other_fields_aside():
-    creation = interpret(
-        {"snapshotId": "s", "image": "i", "rootfs": "r", "env": {"A": "1"}}, PY, Cluster.applies
-    )
-    assert (creation.snapshot_id, creation.unapplied) == ("s", ["env", "image", "rootfs"])
+    body = {"snapshotId": "s", "image": "i", "env": {"A": "1"}, "rootfs": "r"}
+    assert unapplied(body) == ["env", "image", "rootfs"]

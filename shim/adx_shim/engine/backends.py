@@ -26,9 +26,28 @@ class Node(msgspec.Struct):
     labels: dict[str, str] = {}
 
 
+class CannotApply(Exception):
+    """What a create asked under `topic` turned out to be impossible."""
+
+    def __init__(self, topic: str, reason: str) -> None:
+        super().__init__(reason)
+        self.topic = topic
+        self.reason = reason
+
+
 class Backend(Protocol):
-    # The create fields that take effect beyond those that the shim itself applies.
-    applies: frozenset[str]
+    # What holds an environment to its CPU, memory and processes, for the log and /healthz.
+    limit_mechanism: str
+
+    def why_not(self, topic: str, spec: Spec, restoring: bool) -> str | None:
+        """None if what `spec` asks under `topic` will take effect, or else the cause and its remedy.
+
+        A topic is the name of a create field. One that the backend does not know must get a reason.
+        `restoring` says that the environment is made from a snapshot.
+        """
+
+    async def prepare(self, spec: Spec) -> Spec:
+        """Fetch what a new environment needs, and return `spec` pinned to it. May raise `CannotApply`."""
 
     async def furnish(self, home: Path, saved: Path | None) -> None:
         """Fill a new home, from a saved copy if there is one."""

@@ -36,7 +36,16 @@ class _Pointer(msgspec.Struct):
 class Cluster:
     """An environment is a detached yr instance, and a saved copy is a yr checkpoint."""
 
-    applies = frozenset({"image", "rootfs", "runtime", "cpu", "memory", "ports", "mounts", "extra_config"})
+    limit_mechanism = "cluster"
+
+    def why_not(self, topic: str, spec: Spec, restoring: bool) -> str | None:
+        passed_on = ("image", "rootfs", "runtime", "cpu", "memory", "ports", "mounts", "env")
+        if topic not in (*passed_on, "extra_config", "extra_config.user"):
+            return "yr has no option for it; leave it out"
+        return "a checkpoint is restored as it was; leave it out" if restoring else None
+
+    async def prepare(self, spec: Spec) -> Spec:
+        return spec
 
     async def furnish(self, home: Path, saved: Path | None) -> None:
         await _Pointer(checkpoint=_Pointer.read(saved).checkpoint if saved else None).write(home)

@@ -1,6 +1,5 @@
 """Environments in this process's yr, each a directory on this machine."""
 
-import asyncio
 import dataclasses
 import os
 import platform
@@ -12,6 +11,7 @@ from adx_shim import disk, limits
 from adx_shim.engine import options
 from adx_shim.engine.backends import FILES, Node
 from adx_shim.engine.channel import Guest
+from adx_shim.engine.copying import Copier
 from adx_shim.engine.isolation import Unconfined
 from adx_shim.spec import Spec
 
@@ -19,16 +19,26 @@ from adx_shim.spec import Spec
 class Embedded:
     """An environment is its files. Its guest can be started again at any time."""
 
-    applies = frozenset[str]()
+    limit_mechanism = "none"
 
     def __init__(self, isolation: Unconfined) -> None:
         self._isolation = isolation
+        self._copier = Copier(isolation.toolbox())
+
+    def why_not(self, topic: str, spec: Spec, restoring: bool) -> str | None:
+        match topic:
+            case "env" | "cpu" | "memory":
+                return None
+        return "one machine does not serve it; leave it out"
+
+    async def prepare(self, spec: Spec) -> Spec:
+        return spec
 
     async def furnish(self, home: Path, saved: Path | None) -> None:
         if saved is None:
             await disk.in_thread(self._isolation.furnish, home / FILES)
         else:
-            await disk.in_thread(self._isolation.copy, saved / FILES, home, limits.MAX_COPY_SECONDS)
+            await self._copier.restore(saved, home)
 
     async def launch(
         self, identifier: str, spec: Spec, home: Path, volumes: Mapping[str, Path], trace_id: str | None
@@ -39,17 +49,7 @@ class Embedded:
         return await Guest.start(launch, dataclasses.replace(mapped, custom_extensions={}, runtime_env={}))
 
     async def save(self, guest: Guest | None, home: Path, into: Path, seconds: int, pause: bool) -> int:
-        stays_frozen = False
-        try:
-            if guest:
-                async with asyncio.timeout(seconds):
-                    await guest.freeze()
-            size = await disk.in_thread(self._isolation.copy, home / FILES, into, seconds)
-            stays_frozen = pause
-            return size
-        finally:
-            if guest and guest.alive and not stays_frozen:
-                await guest.thaw()
+        return await self._copier.save(guest, home, into, seconds, pause)
 
     async def discard(self, directory: Path) -> None:
         pass

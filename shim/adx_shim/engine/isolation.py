@@ -28,14 +28,10 @@ _REMEDIES = "Install bubblewrap and allow it to create namespaces, or pass --iso
 
 
 def variables(spec: Spec, home: str) -> Mapping[str, str]:
-    """What commands get: the environment's own `env`, or a small clean default."""
-    if spec.env is not None:
-        return spec.env
-    return {
-        "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-        "HOME": home,
-        "LANG": "C.UTF-8",
-    }
+    """What commands get: a small clean default, which the environment's own `env` joins or replaces."""
+    path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+    defaults = {} if spec.env_replaces else {"PATH": path, "HOME": home, "LANG": "C.UTF-8"}
+    return defaults | (spec.env or {})
 
 
 class Unconfined:
@@ -50,20 +46,8 @@ class Unconfined:
         cwd = os.path.join(root, spec.cwd) if spec.cwd else str(root)
         return Launch((), None, cwd, variables(spec, str(root)), None)
 
-    def copy(self, root: Path, into: Path, seconds: float) -> int:
-        """Copy `root` into the directory `into`, under the same name. Return the bytes it takes."""
-        # With exec, a timeout kills the copy itself and not just its shell.
-        script = 'du -sk -- "$1" && exec cp -a -- "$1" "$2"'
-        try:
-            usage = disk.run([*self._copier(root, into), "sh", "-c", script, "sh", root, into], seconds)
-        except OSError as error:
-            # The second can only be met without bubblewrap.
-            if error.errno in (errno.ENAMETOOLONG, errno.EACCES):
-                raise ApiError(409, f"the files cannot be copied as they are: {error.strerror}") from None
-            raise
-        return int(usage.split()[0]) * 1024
-
-    def _copier(self, root: Path, into: Path) -> list[str]:
+    def toolbox(self) -> list[str]:
+        """The start of a command that sees the host's programs alone, and may read any guest's file."""
         return []
 
 
@@ -157,9 +141,8 @@ class Bubblewrap(Unconfined):
         cwd = os.path.join(DEFAULT_CWD, spec.cwd) if spec.cwd else DEFAULT_CWD
         return Launch(tuple(wrapper), self._python, cwd, variables(spec, HOME), self._drop_to)
 
-    def _copier(self, root: Path, into: Path) -> list[str]:
-        # The copy sees nothing else of the host, so no link can lead it there. As root of its user
-        # namespace it reads files whose mode is 0.
+    def toolbox(self) -> list[str]:
+        # As root of its user namespace it reads files whose mode is 0.
         command = [*self._command, "--die-with-parent"]
         if self._drop_to is None:
             command += ["--uid", "0", "--gid", "0", "--cap-add", "ALL"]
@@ -167,7 +150,7 @@ class Bubblewrap(Unconfined):
             command += ["--ro-bind", path, path]
         for path, target in self._links.items():
             command += ["--symlink", target, path]
-        return [*command, "--ro-bind", str(root), str(root), "--bind", str(into), str(into), "--chdir", "/"]
+        return [*command, "--chdir", "/"]
 
     def _repair(self, root: Path, mount_point: str) -> None:
         """Make each step to `mount_point` a real directory, since bubblewrap would follow a link."""

@@ -26,21 +26,20 @@ def invoke_options(spec: Spec, name: str | None, trace_id: str | None) -> Any:
     # yr can only delete an idle instance, so an idle pause is left to the shim.
     deletes_when_idle = spec.idle_seconds and spec.idle_action == "delete"
     options.idle_timeout = spec.idle_seconds if deletes_when_idle else _NO_IDLE_TIMEOUT
-    if spec.cpu is not None:
-        options.cpu = spec.cpu
-    if spec.memory is not None:
-        options.memory = spec.memory
+    if spec.resources.cpu is not None:
+        options.cpu = spec.resources.cpu
+    if spec.resources.memory is not None:
+        options.memory = spec.resources.memory
     if spec.env is not None:
         options.env_vars = dict(spec.env)
     if spec.cwd is not None:
         options.runtime_env["working_dir"] = spec.cwd
 
     options.port_forwardings = [
-        yr.PortForwarding(port=int(number), protocol=protocol.upper() or "TCP")
-        for protocol, _, number in (port.rpartition(":") for port in spec.ports)
+        yr.PortForwarding(port=port.number, protocol=port.protocol.upper()) for port in spec.ports
     ]
-    if spec.tunnel_proxy_port is not None:
-        options.port_forwardings.append(yr.PortForwarding(port=spec.tunnel_proxy_port - 1))
+    if spec.tunnel:
+        options.port_forwardings.append(yr.PortForwarding(port=spec.tunnel.proxy_port - 1))
 
     extensions = {
         "sandbox_type": spec.runtime,

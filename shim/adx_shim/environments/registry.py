@@ -7,8 +7,6 @@ import logging
 import os
 import re
 
-import msgspec
-
 from adx_shim import limits
 from adx_shim.engine.backends import Backend
 from adx_shim.environments import tasks
@@ -18,7 +16,7 @@ from adx_shim.environments.snapshots import Snapshots
 from adx_shim.environments.state import StateDirectory
 from adx_shim.environments.volumes import Volumes
 from adx_shim.errors import ApiError
-from adx_shim.spec import Spec
+from adx_shim.spec import Spec, inherit
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +84,7 @@ class Environments:
                 429, f"there are {limits.MAX_ENVIRONMENTS} environments already; delete some first"
             )
         if snapshot_id:
-            spec = _inherit(self.snapshots.get(snapshot_id).spec, spec)
+            spec = inherit(self.snapshots.get(snapshot_id).spec, spec)
         environment = Environment(identifier, Record(spec), self.volumes, self.state, self.backend)
         self._being_made[identifier] = spec
         try:
@@ -137,10 +135,3 @@ class Environments:
                 await self.delete(environment.id)
         except Exception as error:  # Nobody waits for this, and a later sweep tries again.
             log.error("%s could not be tidied: %s", environment.id, error)
-
-
-def _inherit(saved: Spec, asked: Spec) -> Spec:
-    own = ("name", "labels", "volumes", "idle_seconds", "idle_action", "retention_seconds", "copy_seconds")
-    return msgspec.structs.replace(
-        saved, cwd=asked.cwd or saved.cwd, **{field: getattr(asked, field) for field in own}
-    )

@@ -23,7 +23,7 @@ from typing import TypeVar
 
 import msgspec
 
-from adx_shim import disk, limits
+from adx_shim import disk, limits, migration
 from adx_shim.environments import tasks
 from adx_shim.errors import ApiError, Refused
 
@@ -78,7 +78,7 @@ class StateDirectory:
     def records(self, collection: Path, kind: type[T]) -> Iterator[tuple[Path, T]]:
         for home in sorted(collection.iterdir()):
             try:
-                yield home, msgspec.json.decode((home / RECORD).read_bytes(), type=kind)
+                yield home, msgspec.json.decode(migration.upgrade((home / RECORD).read_bytes()), type=kind)
             except FileNotFoundError:
                 self.withdraw(home)
             except (OSError, msgspec.DecodeError) as error:

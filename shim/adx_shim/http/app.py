@@ -15,10 +15,10 @@ from adx_shim.settings import Settings
 
 
 class _Health:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, limit_mechanism: str) -> None:
         version = metadata.version("adx-conformance")
         health = {"status": "ok", "version": version, "dialect": settings.dialect, "isolation": settings.mode}
-        self._body = msgspec.json.encode(health)
+        self._body = msgspec.json.encode(health | {"limits": limit_mechanism, "ignored": settings.ignored})
 
     async def on_get(self, req: falcon.asgi.Request, resp: falcon.asgi.Response) -> None:
         resp.data = self._body
@@ -40,9 +40,10 @@ def build(settings: Settings, environments: Environments) -> guards.Guards:
             resp.set_header("X-Request-Id", req.context.request_id)
 
     app.add_error_handler((Exception, falcon.HTTPError), fail)
-    app.add_route("/healthz", _Health(settings), policy=routes.HEALTH)
+    app.add_route("/healthz", _Health(settings, environments.backend.limit_mechanism), policy=routes.HEALTH)
+    router.default = routes.MANAGEMENT
+    management.add_routes(app, environments, dialect, settings.ignored)
     planes = {
-        management: routes.MANAGEMENT,
         providers: routes.PROVIDER,
         invoke: routes.ACTION,
         transfer: routes.STREAM,

@@ -1,7 +1,8 @@
-"""Turns a create request into a specification, and names what will have no effect."""
+"""Turns a create request into a specification, and names what it asks of the backend."""
 
 import re
-from dataclasses import dataclass
+import secrets
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
@@ -14,7 +15,9 @@ from adx_shim.errors import ApiError
 from adx_shim.guest.lifecycle import RESERVED_PREFIX
 from adx_shim.http import schemas
 from adx_shim.http.body import convert
-from adx_shim.spec import Spec
+from adx_shim.spec import Image, Mount, Network, Port, Resources, Spec, Tunnel
+
+RESERVED_VARIABLE = "reserved variable"
 
 _MISPLACED = {
     "sandbox_type": "the top-level runtime field",
@@ -23,51 +26,111 @@ _MISPLACED = {
     "trace_id": "the X-Trace-ID header",
 }
 _PORT = re.compile(r"((?:tcp|udp|https?):)?([1-9][0-9]{0,4})", re.IGNORECASE | re.ASCII)
-# The fields that the shim applies itself, whatever the engine. With a snapshot, only the first set.
-_ALWAYS_APPLIED = frozenset(
-    {
-        "name",
-        "cwd",
-        "labels",
-        "snapshotId",
-        "idleTimeoutSeconds",
-        "idle_timeout",
-        "idleAction",
-        "pauseOptions",
-        "extra_config.volume_mounts",
-    }
+# The shim itself applies these, whatever the backend. It has no queue for a create to wait in.
+_OWN = (
+    *("name", "cwd", "labels", "snapshotId", "idleTimeoutSeconds", "idle_timeout", "idleAction"),
+    *("createTimeoutSeconds", "scheduleTimeoutSeconds", "initCallTimeoutSeconds"),
 )
-_APPLIED_WHEN_FRESH = frozenset({"env", "extra_config.working_dir"})
+# What is so without asking. Every environment outlives its client, which is what `detached` means.
+_ALREADY_SO = {"namespace": "default", "lifecycle": "detached"}
+# The keys of `rootfs` that say nothing of where its files come from, with their topics.
+_ROOTFS_OPTIONS = {"runtime": "runtime", "readonly": "rootfs.readonly"}
 
 
-@dataclass(frozen=True)
 class Creation:
-    spec: Spec
-    snapshot_id: str | None
-    unapplied: list[str]
+    """A checked create request.
+
+    `asked` has each field that asks something of the backend, with its topic. Spellings of one wish
+    share a topic: that of `rootfs.runtime` is `runtime`.
+    """
+
+    def __init__(self, document: dict[str, Any], dialect: Dialect) -> None:
+        self._document = document
+        self._dialect = dialect
+        _refuse_misplaced(document, dialect)
+        request, extra = self._convert()
+        _check_ports(request.ports, dialect)
+        _check_variables(request.env or {})
+        if not dialect.create_extensions:
+            _keep_to_contract(request)
+        if dialect.create_refusals and not request.snapshot_id:
+            _refuse_conflicts(request, extra)
+        check_mounts(extra.volume_mounts)
+        self.snapshot_id = request.snapshot_id or None
+        self.create_seconds = min(
+            request.create_timeout_seconds or limits.DEFAULT_CREATE_SECONDS, limits.LONGEST_SECONDS
+        )
+        self._derive(request, extra)
+
+    def drop(self, fields: Collection[str]) -> None:
+        """Go on as if these fields of `asked` had not been sent."""
+        for field in fields:
+            outer, dot, inner = field.partition(".")
+            if dot:
+                self._document.get(outer, {}).pop(inner, None)
+            elif isinstance(rootfs := self._document.pop(field), dict) and field == "rootfs":
+                self._document[field] = {key: rootfs[key] for key in _ROOTFS_OPTIONS if key in rootfs}
+        self._derive(*self._convert())
+
+    def _convert(self) -> tuple[schemas.CreateRequest, schemas.ExtraConfig]:
+        request = convert(self._document, schemas.CreateRequest)
+        return request, convert(request.extra_config, schemas.ExtraConfig, "extra_config")
+
+    def _derive(self, request: schemas.CreateRequest, extra: schemas.ExtraConfig) -> None:
+        try:
+            self.spec = _specification(request, extra, self._dialect)
+        except RecursionError:
+            raise ApiError(400, "the request is nested too deeply") from None
+        self.asked = dict(_asked(self._document, self.spec))
 
 
-def interpret(document: dict[str, Any], dialect: Dialect, engine_applies: frozenset[str]) -> Creation:
-    _refuse_misplaced(document, dialect)
-    request = convert(document, schemas.CreateRequest)
-    extra = convert(request.extra_config, schemas.ExtraConfig, "extra_config")
-    _check_ports(request.ports, dialect)
-    if not dialect.create_extensions:
-        _keep_to_contract(request)
-    if dialect.create_refusals and not request.snapshot_id:
-        _refuse_conflicts(request, extra)
-    check_mounts(extra.volume_mounts)
+def _asked(document: dict[str, Any], spec: Spec) -> Iterator[tuple[str, str]]:
+    """A value that is empty, zero or false asks for nothing."""
+    for field, value in document.items():
+        if not value or field in _OWN or value == _ALREADY_SO.get(field):
+            continue
+        match field:
+            case "env":
+                yield field, field
+                yield from (
+                    (f"env.{name}", RESERVED_VARIABLE) for name in value if name.startswith(RESERVED_PREFIX)
+                )
+            case "extra_config":
+                yield from _asked_by_extra_config(value, spec)
+            case "rootfs":
+                yield from _asked_by_rootfs(value, document.get("image"))
+            case "pauseOptions":
+                if value.get("storage") == "shared":
+                    yield "pauseOptions.storage", "pauseOptions.storage"
+            case "tunnel" if spec.tunnel is None:
+                pass
+            case "network" if not (spec.network.block or spec.network.filters):
+                pass
+            case "restartPolicy" if not value["maxAttempts"]:
+                pass
+            case _:
+                yield field, field
 
-    applied = _ALWAYS_APPLIED
-    if request.snapshot_id:
-        extra.working_dir = ""
-    else:
-        applied |= _APPLIED_WHEN_FRESH | engine_applies
-    try:
-        spec = _specification(request, extra)
-    except RecursionError:
-        raise ApiError(400, "the request is nested too deeply") from None
-    return Creation(spec, request.snapshot_id or None, _unapplied(document, applied))
+
+def _asked_by_extra_config(extra: dict[str, Any], spec: Spec) -> Iterator[tuple[str, str]]:
+    for key, value in extra.items():
+        if key not in schemas.ExtraConfig.__struct_fields__:
+            yield f"extra_config.{key}", "extra_config"
+        elif value and (key == "user" or (key == "upstream" and spec.tunnel)):
+            yield f"extra_config.{key}", "tunnel" if key == "upstream" else f"extra_config.{key}"
+
+
+def _asked_by_rootfs(rootfs: str | dict[str, Any], image: str | None) -> Iterator[tuple[str, str]]:
+    if isinstance(rootfs, str):
+        yield "rootfs", "rootfs"
+        return
+    yield from ((f"rootfs.{key}", topic) for key, topic in _ROOTFS_OPTIONS.items() if rootfs.get(key))
+    source = {key for key, value in rootfs.items() if value and key not in (*_ROOTFS_OPTIONS, "type")}
+    if rootfs.get("type", "image") != "image" or source - {"imageurl"}:
+        yield "rootfs", "rootfs"
+    elif source:
+        url = rootfs["imageurl"]
+        yield "rootfs", "image" if isinstance(url, str) and (not image or image == url) else "rootfs"
 
 
 def _refuse_misplaced(document: dict[str, Any], dialect: Dialect) -> None:
@@ -120,39 +183,50 @@ def _refuse_conflicts(request: schemas.CreateRequest, extra: schemas.ExtraConfig
     if request.mounts and request.rootfs and isinstance(request.rootfs, str):
         raise ApiError(400, "mounts cannot go with a string rootfs; give rootfs as an object, or give image")
     if request.tunnel and request.tunnel.enabled and not extra.upstream:
-        raise ApiError(400, "tunnel.enabled needs extra_config.upstream")
+        raise ApiError(
+            400,
+            "tunnel.enabled needs extra_config.upstream; "
+            "for the official client's own tunnel, start the shim with --dialect execd",
+        )
 
 
-def _specification(request: schemas.CreateRequest, extra: schemas.ExtraConfig) -> Spec:
+def _specification(request: schemas.CreateRequest, extra: schemas.ExtraConfig, dialect: Dialect) -> Spec:
     idle = request.idle_timeout if request.idle_timeout_seconds is UNSET else request.idle_timeout_seconds
     if request.idle_action == "pause" and not idle:
         raise ApiError(400, "idleAction pause needs a positive idleTimeoutSeconds")
-    _check_variables(request.env or {})
     cwd = request.cwd or extra.working_dir
     if len(cwd.encode()) > limits.MAX_PATH_BYTES:
         raise ApiError(400, f"the working directory must be at most {limits.MAX_PATH_BYTES} bytes")
 
     rootfs = request.rootfs if isinstance(request.rootfs, dict) else {}
-    pause, tunnel = request.pause_options or schemas.PausePolicy(), request.tunnel or schemas.Tunnel()
+    image = request.image or str(rootfs.get("imageurl") or "")
+    pause = request.pause_options or schemas.PausePolicy()
     others = {key: value for key, value in request.extra_config.items() if key not in extra.__struct_fields__}
     return Spec(
         name=request.name or None,
         cwd=cwd or None,
         env=None if request.env is UNSET else request.env,
+        env_replaces=dialect.env_replaces and request.env is not UNSET,
         labels=request.labels,
         volumes=extra.volume_mounts,
         idle_seconds=min(idle or 0, limits.LONGEST_SECONDS),
         idle_action=request.idle_action,
         retention_seconds=schemas.retention_seconds(pause.retention, limits.DEFAULT_RETENTION_SECONDS),
         copy_seconds=pause.timeout_seconds or limits.DEFAULT_COPY_SECONDS,
-        image=request.image or str(rootfs.get("imageurl", "")),
+        resources=Resources(
+            cpu=None if request.cpu is UNSET else request.cpu,
+            memory=None if request.memory is UNSET else request.memory,
+            cpu_limit=request.cpu_limit or None,
+            memory_limit=request.mem_limit or None,
+        ),
+        image=Image(image) if image else None,
+        mounts=tuple(map(_mount, request.mounts)),
+        ports=tuple(map(Port.parse, request.ports)),
+        tunnel=_tunnel(request.tunnel or schemas.Tunnel(), extra.upstream),
+        network=network_policy(request.network) if request.network else Network(),
         rootfs=_rootfs_text(request),
         runtime=request.runtime or str(rootfs.get("runtime", "")),
         user=extra.user or None,
-        cpu=None if request.cpu is UNSET else request.cpu,
-        memory=None if request.memory is UNSET else request.memory,
-        ports=tuple(request.ports),
-        tunnel_proxy_port=tunnel.proxy_port if extra.upstream and tunnel.enabled is not False else None,
         extra_config=msgspec.json.encode(others).decode() if others else None,
     )
 
@@ -166,12 +240,29 @@ def _rootfs_text(request: schemas.CreateRequest) -> str | None:
     return msgspec.json.encode(rootfs).decode() if rootfs else None
 
 
-def _unapplied(document: dict[str, Any], applied: frozenset[str]) -> list[str]:
-    """A field that is empty, zero or false asks for nothing."""
-    asked = {field for field, value in document.items() if value and field != "extra_config"}
-    for key in document.get("extra_config", {}):
-        if "extra_config" not in applied or key == "upstream":
-            asked.add(f"extra_config.{key}")
-    if "env" in applied:
-        asked.update(f"env.{name}" for name in document.get("env", {}) if name.startswith(RESERVED_PREFIX))
-    return sorted(asked - applied)
+def _mount(document: dict[str, Any]) -> Mount:
+    try:
+        mount = msgspec.convert(document, schemas.Mount)
+    except msgspec.ValidationError:
+        return Mount(type="other")
+    return Mount(
+        type=mount.type,
+        target=mount.target,
+        options=tuple(mount.options),
+        image=Image(mount.image_url) if mount.image_url and not mount.s3_config else None,
+        host_path=mount.host_path or None,
+    )
+
+
+def _tunnel(tunnel: schemas.Tunnel, upstream: str) -> Tunnel | None:
+    if not (bool(upstream) if tunnel.enabled is UNSET else tunnel.enabled):
+        return None
+    return Tunnel(proxy_port=tunnel.proxy_port, upstream=upstream or None, secret=secrets.token_hex(16))
+
+
+def network_policy(policy: schemas.NetworkPolicy) -> Network:
+    traffic, dns = policy.traffic, policy.dns
+    block = policy.block_network or bool(traffic and traffic.egress_default_action == "deny")
+    by_traffic = traffic and (traffic.rules or traffic.ingress_default_action == "deny")
+    by_name = policy.dns_blacklist or (dns and (dns.rules or dns.default_action == "deny"))
+    return Network(block=block, filters=bool(by_traffic or by_name))

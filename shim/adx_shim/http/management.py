@@ -16,8 +16,10 @@ from adx_shim.environments.environment import Environment
 from adx_shim.environments.registry import Environments
 from adx_shim.environments.snapshots import Snapshot
 from adx_shim.errors import ApiError
-from adx_shim.http import creation, schemas
+from adx_shim.http import schemas
+from adx_shim.http.admission import Admission
 from adx_shim.http.body import convert, parse_object, read_body
+from adx_shim.http.creation import Creation
 from adx_shim.http.errors import as_api_error, error_detail
 from adx_shim.replay import ReplayCache
 
@@ -25,13 +27,13 @@ Result = dict[str, Any]
 
 _V1 = "/api/environment/v1"
 _HEARTBEAT_SECONDS = 5.0
-# What the contract assumes of a create that names no size.
-_DEFAULT_CPU, _DEFAULT_MEMORY = 1000, 2048
 _NODE = "adx-shim"
 
 
-def add_routes(app: App[Request, Response], environments: Environments, dialect: Dialect) -> None:
-    management = Management(environments, dialect)
+def add_routes(
+    app: App[Request, Response], environments: Environments, dialect: Dialect, ignored: list[str]
+) -> None:
+    management = Management(environments, dialect, ignored)
     routes = {
         "/api/instances": "instances",
         f"{_V1}/capabilities": "capabilities",
@@ -70,20 +72,23 @@ class _Unsupported:
 
 
 class Management:
-    def __init__(self, environments: Environments, dialect: Dialect) -> None:
+    def __init__(self, environments: Environments, dialect: Dialect, ignored: list[str]) -> None:
         self._environments = environments
+        self._ignored = ignored
         self._dialect = dialect
         self._replays = ReplayCache[Result | ApiError](lambda outcome: len(str(outcome)))
 
     async def on_post_environments(self, req: Request, resp: Response) -> None:
         body = await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)
-        asked = creation.interpret(parse_object(body), self._dialect, self._environments.backend.applies)
+        asked = Creation(parse_object(body), self._dialect)
+        admission = Admission(asked, self._environments.backend, self._ignored)
         request_id = req.context.request_id
 
         async def create() -> Result:
-            made = await self._environments.create(asked.spec, asked.snapshot_id, req.context.trace_id)
+            spec, unapplied = await admission.complete()
+            made = await self._environments.create(spec, asked.snapshot_id, req.context.trace_id)
             result = {"environmentId": made.id, "status": "running", "requestId": request_id}
-            return result | ({"unapplied": asked.unapplied} if asked.unapplied else {})
+            return result | ({"unapplied": unapplied} if unapplied else {})
 
         outcome = self._once(req, request_id, create, body)
         if "text/event-stream" in req.accept:
@@ -265,8 +270,8 @@ def _instance_view(environment: Environment) -> Result:
         "id": environment.id,
         "tenant_id": "default",
         "status": environment.status,
-        "required_cpu": _DEFAULT_CPU if spec.cpu is None else spec.cpu,
-        "required_mem": _DEFAULT_MEMORY if spec.memory is None else spec.memory,
-        "image": spec.image,
+        "required_cpu": limits.DEFAULT_CPU if spec.resources.cpu is None else spec.resources.cpu,
+        "required_mem": limits.DEFAULT_MEMORY if spec.resources.memory is None else spec.resources.memory,
+        "image": spec.image.name if spec.image else "",
         "labels": spec.labels,
     }
