@@ -18,7 +18,7 @@ from adx_conformance.generation.confinement import can_confine
 from adx_conformance.scenario import TrustedScenario
 from adx_conformance.settings import Settings
 from adx_conformance.values.errors import CannotRun
-from adx_reports.record import Change
+from adx_reports.change import Change
 
 
 class Plan(Struct, frozen=True, kw_only=True):

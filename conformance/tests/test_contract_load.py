@@ -95,8 +95,7 @@ def test_a_reference_may_lead_to_another_file_of_the_contract(folder):
     (folder / "api.yaml").write_text(json.dumps(document))
     (folder / "parts.json").write_text(json.dumps({"Exit": DOCUMENT["components"]["schemas"]["Exit"]}))
     assert load([str(folder)], EMPTY).operations == build().operations
-    with pytest.raises(CannotRun, match="leads outside the contract"):
-        load([str(folder / "api.yaml")])
+    assert load([str(folder / "api.yaml")], EMPTY).operations == build().operations
 
 
 def test_a_reference_never_fetches(folder, server):

@@ -4,11 +4,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from adx_reports.change import Change
+
 FORMAT = 1
 
 TargetName = Literal["py", "execd"]
 EntryKind = Literal["known", "design", "execd", "shim"]
-Impact = Literal["breaking", "implementer", "wording"]
 Verdict = Literal["pass", "fail", "error"]
 Count = Annotated[int, Meta(ge=0)]
 # The upper bound keeps infinity out.
@@ -104,23 +105,6 @@ class Skipped(Struct, frozen=True, kw_only=True):
     scenario: str
     target: TargetName
     reason: str
-
-
-class Change(Struct, frozen=True, kw_only=True):
-    """One difference between two versions of the contract."""
-
-    rule: str
-    impact: Impact
-    operations: list[str]
-    # Where in the operation, such as `request /args/depth`.
-    subject: str
-    file: str | None
-    line: int | None
-    old: str | None
-    new: str | None
-    # Whether it touches an operation that the shim declares, and the allowlist entries that it affects.
-    declared: bool = False
-    entries: list[str] = []
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):

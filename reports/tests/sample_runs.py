@@ -4,10 +4,10 @@ import json
 
 from msgspec.structs import replace
 
+from adx_reports.change import Change
 from adx_reports.record import (
     FORMAT,
     Answer,
-    Change,
     ContractInfo,
     Coverage,
     Entry,

@@ -4,20 +4,30 @@ from pathlib import Path
 
 import click
 
+from adx_conformance.drift.rules import FAILING
 from adx_conformance.profiles import PROFILES
-
-_GRAVEST_FIRST = ("breaking", "implementer", "wording")
 
 
 @click.command()
 @click.argument("new", nargs=-1, required=True)
 @click.option("--base", metavar="OLD", multiple=True, help="Compare with this, not with the built-in lock.")
 @click.option(
-    "--format", "style", type=click.Choice(["text", "markdown", "json"]), default="text", show_default=True
+    "--base-ref",
+    metavar="REF",
+    help="Compare with NEW as it was at this git ref. `main...` is where the branch left main.",
+)
+@click.option(
+    "--waivers",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="A YAML list of accepted changes, each with its `id` and a `reason`.",
+)
+@click.option(
+    "--format", type=click.Choice(["text", "markdown", "json", "github"]), default="text", show_default=True
 )
 @click.option(
     "--fail-on",
-    type=click.Choice([*_GRAVEST_FIRST, "never"]),
+    type=click.Choice(list(FAILING)),
     default="wording",
     show_default=True,
     help="The mildest class of change that exits 1.",
@@ -31,7 +41,6 @@ _GRAVEST_FIRST = ("breaking", "implementer", "wording")
 )
 @click.option(
     "--allowlist",
-    "allowlists",
     metavar="PATH",
     type=click.Path(path_type=Path),
     multiple=True,
@@ -40,22 +49,29 @@ _GRAVEST_FIRST = ("breaking", "implementer", "wording")
 def drift(
     new: tuple[str, ...],
     base: tuple[str, ...],
-    style: str,
+    base_ref: str | None,
+    waivers: Path | None,
+    format: str,  # noqa: A002
     fail_on: str,
     profile: str,
-    allowlists: tuple[Path, ...],
+    allowlist: tuple[Path, ...],
 ) -> None:
-    """Compare a contract with the lock, per endpoint and per action.
+    """Compare a contract with an older one, per endpoint and per action.
 
     NEW and OLD are each a folder, an agent-dx checkout, a lock, or the contract's files or URLs.
     """
-    from adx_conformance import allowlist
-    from adx_conformance.contract.load import load
-    from adx_conformance.drift.compare import compare
-    from adx_reports.drift import as_json, as_markdown, as_text
+    from adx_conformance.allowlist import load as load_entries
+    from adx_conformance.drift.review import review
+    from adx_reports.drift import FORMATS
 
-    old = load(base)
-    changes = compare(old, load(new, old), allowlist.load(allowlists), PROFILES[profile])
-    click.echo({"text": as_text, "markdown": as_markdown, "json": as_json}[style](changes))
-    failing = () if fail_on == "never" else _GRAVEST_FIRST[: _GRAVEST_FIRST.index(fail_on) + 1]
-    raise SystemExit(int(any(change.impact in failing for change in changes)))
+    found = review(
+        new,
+        base=base,
+        base_ref=base_ref,
+        waivers=waivers,
+        fail_on=fail_on,
+        entries=load_entries(allowlist),
+        declared=PROFILES[profile],
+    )
+    click.echo(FORMATS[format](found.changes, found.unmatched))
+    raise SystemExit(int(found.fails))

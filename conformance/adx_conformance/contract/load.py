@@ -1,22 +1,21 @@
-"""Loading a contract from wherever people keep it: a folder, a checkout, files, URLs or a lock."""
+"""Loading a contract from wherever people keep it: a folder, a checkout, files, URLs, a lock or a git ref."""
 
-import subprocess
-import time
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from adx_conformance.contract import lock, openapi, schemas
+from adx_conformance.contract.files import Commit, Disk, commit_of, fetch, is_url
 from adx_conformance.contract.model import Contract
 from adx_conformance.values import documents
 from adx_conformance.values.documents import Document
 from adx_conformance.values.errors import CannotRun
 
 CHECKOUT_FOLDER = "platform/api/openapi"
-# Upstream has two files, of about 60 kB each.
-MAX_FILES = 32
-FETCH_SECONDS = 20
+# Upstream has two files. A contract with a file for each schema has hundreds.
+MAX_FILES = 1_000
 
 
 def load(sources: Sequence[str], base: Contract | None = None) -> Contract:
@@ -24,19 +23,19 @@ def load(sources: Sequence[str], base: Contract | None = None) -> Contract:
 
     An action that shares a name with one of `base`, by default the built-in lock, takes its id.
     """
-    if not sources:
-        return lock.built_in()
-    files = list(dict.fromkeys(file for source in sources for file in _files(source)))
-    if len(files) > MAX_FILES:
-        raise CannotRun(f"{sources[0]}: {len(files)} files, over the limit of {MAX_FILES} for one contract")
-    found = [documents.read(file) if isinstance(file, Path) else _fetch(file) for file in files]
-    if len(found) == 1 and lock.is_lock(found[0]):
-        return read_lock(found[0])
-    base = base or lock.built_in()
-    contract = openapi.build(found, base)
-    if lock.digest(contract) == lock.digest(base):
-        return replace(contract, commit=base.commit or _commit(files))
-    return replace(contract, commit=_commit(files))
+    return _load(sources, base, Disk()) if sources else lock.built_in()
+
+
+def load_at(ref: str, sources: Sequence[str]) -> Contract:
+    """Load the contract that these paths held at a ref of their git checkout."""
+    if not sources or any(map(is_url, sources)):
+        raise CannotRun("--base-ref needs the new contract as files or a folder in a git checkout")
+    commit = Commit(ref, Path(sources[0]))
+    # A file that is new since then adds its operations.
+    present = [source for source in sources if commit.has(Path(source))]
+    if not present:
+        raise CannotRun(f"{sources[0]} does not exist at {ref}; name the old contract with --base")
+    return _load(present, None, commit)
 
 
 def read_lock(document: Document) -> Contract:
@@ -50,61 +49,65 @@ def read_lock(document: Document) -> Contract:
     return contract
 
 
-def _files(source: str) -> Sequence[Path | str]:
-    if source.lower().startswith(("http://", "https://")):
-        return [source]
-    path = Path(source)
-    try:
-        if not path.is_dir():
-            return [path]
-        folder = path / CHECKOUT_FOLDER if (path / CHECKOUT_FOLDER).is_dir() else path
-        files = documents.files_in(folder)
-    except OSError as error:
-        raise CannotRun(f"{source}: {error.strerror}") from None
-    if not files:
-        raise CannotRun(f"{source}: no YAML or JSON file here or in {CHECKOUT_FOLDER}")
-    return files
+def _load(sources: Sequence[str], base: Contract | None, disk: Disk) -> Contract:
+    files = _Files(sources, disk)
+    if len(files.named) == 1 and lock.is_lock(files.named[0]):
+        return read_lock(files.named[0])
+    base = base or lock.built_in()
+    contract = openapi.build(files.named, base, files.beside)
+    known = base.commit if lock.digest(contract) == lock.digest(base) else None
+    return replace(contract, commit=known or files.commit())
 
 
-def _fetch(url: str) -> Document:
-    from http.client import HTTPException
-    from urllib.request import urlopen
+class _Files:
+    """The files that the sources name, and those in the same folders or below that references lead to."""
 
-    # A query or a user name may hold a token, and the name ends up in reports.
-    scheme, _, rest = url.partition("?")[0].partition("://")
-    host, slash, path = rest.partition("/")
-    name = f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
-    if "@" in host:
-        raise CannotRun(f"{name}: a URL cannot carry a user name or password; download the file instead")
-    deadline = time.monotonic() + FETCH_SECONDS
-    data = bytearray()
-    try:
-        with urlopen(url, timeout=FETCH_SECONDS) as response:
-            while len(data) <= documents.MAX_BYTES and (chunk := response.read1(1 << 16)):
-                data += chunk
-                if time.monotonic() > deadline:
-                    raise TimeoutError(f"not finished after {FETCH_SECONDS} s")
-            if response.length and len(data) <= documents.MAX_BYTES:
-                raise ConnectionError("the download was cut short")
-    except (OSError, HTTPException, ValueError) as error:
-        raise CannotRun(f"{name}: {str(error).replace(url.partition('?')[2] or url, '...')}") from None
-    return documents.parse(bytes(data), name)
+    def __init__(self, sources: Sequence[str], disk: Disk) -> None:
+        self._disk = disk
+        self._paths: dict[str, Path] = {}
+        self._opened: dict[Path, Document] = {}
+        paths = [path for source in sources if not is_url(source) for path in self._in(Path(source))]
+        self._folders = {path.parent.resolve() for path in paths}
+        local = {document.name: document for document in map(self._open, paths)}
+        self._remote = [fetch(url) for url in dict.fromkeys(filter(is_url, sources))]
+        self.named = [*local.values(), *self._remote]
 
-
-def _commit(files: Sequence[Path | str]) -> str | None:
-    """The commit of the checkout that the files are in, if they are as committed."""
-    paths = [file.resolve() for file in files if isinstance(file, Path)]
-    if len(paths) < len(files) or not all(path.parent.match(CHECKOUT_FOLDER) for path in paths):
+    def beside(self, referrer: Document, name: str) -> Document | None:
+        """The file at a path relative to another, unless that is outside the contract's folders."""
+        if referrer.name not in self._paths or os.path.isabs(name) or ":" in name or "\0" in name:
+            return None
+        path = Path(os.path.normpath(self._paths[referrer.name].parent / name))
+        inside = not self._folders.isdisjoint(Path(os.path.realpath(path)).parents)
+        if _key(path) in self._opened or (
+            inside and documents.is_document(path.name) and self._disk.has(path)
+        ):
+            return self._open(path)
         return None
 
-    def git(*arguments: str) -> str:
-        command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments]
-        return subprocess.check_output(
-            command, cwd=paths[0].parent, stderr=subprocess.DEVNULL, timeout=10
-        ).decode()
+    def commit(self) -> str | None:
+        """Upstream's commit, if these are its files."""
+        if self._remote or not all(folder.match(CHECKOUT_FOLDER) for folder in self._folders):
+            return None
+        if isinstance(self._disk, Commit):
+            return self._disk.id
+        return commit_of([path.resolve() for path in self._opened])
 
-    try:
-        edited = git("status", "--porcelain", "--ignored", "--untracked-files=all", "--", *map(str, paths))
-        return None if edited else git("rev-parse", "HEAD").strip()
-    except (OSError, subprocess.SubprocessError):
-        return None
+    def _in(self, source: Path) -> list[Path]:
+        if (files := self._disk.listing(source)) is None:
+            return [source]
+        checkout = self._disk.listing(source / CHECKOUT_FOLDER)
+        if not (files := files if checkout is None else checkout):
+            raise CannotRun(f"{source}: no YAML or JSON file here or in {CHECKOUT_FOLDER}")
+        return files
+
+    def _open(self, path: Path) -> Document:
+        if _key(path) not in self._opened:
+            if len(self._opened) == MAX_FILES:
+                raise CannotRun(f"{path}: over the limit of {MAX_FILES:,} files for one contract")
+            document = self._opened[_key(path)] = self._disk.read(path)
+            self._paths[document.name] = path
+        return self._opened[_key(path)]
+
+
+def _key(path: Path) -> Path:
+    return Path(os.path.abspath(path))

@@ -7,7 +7,7 @@ from typing import Any
 
 from adx_conformance.contract.model import JSON, Body, Contract, Notes, Operation, Parameter, Response, Schema
 from adx_conformance.contract.schemas import RESULT, Normaliser
-from adx_conformance.contract.source import Members, Node, Source, canonical, file_name
+from adx_conformance.contract.source import Beside, Members, Node, Source, canonical, file_name
 from adx_conformance.values.documents import Document
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
@@ -16,9 +16,9 @@ _FLAGS = ("deprecated", "allowEmptyValue", "allowReserved")
 _UPSTREAM_FILES = ("data-plane", "environment")
 
 
-def build(documents: Sequence[Document], base: Contract) -> Contract:
+def build(documents: Sequence[Document], base: Contract, beside: Beside = lambda *_: None) -> Contract:
     """An action that shares a name with one of `base` takes its id, so a new alias renames nothing."""
-    reader = _Reader(documents, base)
+    reader = _Reader(Source(documents, beside), base)
     roots = [Node(document, document.value) for document in documents]
     specifications = [root for root in roots if isinstance(root.value, dict) and "openapi" in root.value]
     operations: dict[str, Operation] = {}
@@ -43,8 +43,8 @@ def build(documents: Sequence[Document], base: Contract) -> Contract:
 
 
 class _Reader:
-    def __init__(self, documents: Sequence[Document], base: Contract) -> None:
-        self.source = Source(documents)
+    def __init__(self, source: Source, base: Contract) -> None:
+        self.source = source
         self.normaliser = Normaliser(self.source)
         self.places = self.source.origins.places
         self.base = base

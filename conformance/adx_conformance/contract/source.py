@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
@@ -13,6 +13,8 @@ from adx_conformance.values.documents import MAX_VALUES, Document, weight
 from adx_conformance.values.errors import CannotRun
 
 T = TypeVar("T")
+# Opens the file at a path relative to another file, if the contract has it.
+Beside = Callable[[Document, str], Document | None]
 
 PROSE = frozenset({"description", "summary", "title", "$comment"})
 PROSE_PREFIX = "prose:"
@@ -60,9 +62,11 @@ class Node:
 
 
 class Source:
-    """The files of one contract. A reference resolves among them, and nothing else is ever opened."""
+    """The files of one contract, and the references among them."""
 
-    def __init__(self, documents: Sequence[Document]) -> None:
+    def __init__(self, documents: Sequence[Document], beside: Beside) -> None:
+        self.beside = beside
+        # Files that were named one by one, such as URLs, find each other by name wherever they are.
         self.by_name = {file_name(document.name): document for document in documents}
         self.referenced: set[str] = set()
         self.origins = Origins()
@@ -76,9 +80,12 @@ class Source:
     def follow(self, reference: Node) -> Node:
         text = reference.expect(str)
         file, _, pointer = text.partition("#")
-        document = self.by_name.get(unquote(file).removeprefix("./")) if file else reference.document
+        document: Document | None = reference.document
+        if file := unquote(file):
+            document = self.beside(reference.document, file) or self.by_name.get(file.removeprefix("./"))
         if document is None:
-            raise reference.error(f"the reference {text!r} leads outside the contract's files")
+            cause = "leads outside the contract's files, which are those in its folder and below"
+            raise reference.error(f"the reference {text!r} {cause}")
         self.referenced.add(document.name)
         node = Node(document, document.value)
         first, *parts = unquote(pointer).split("/")

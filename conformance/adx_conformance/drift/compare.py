@@ -1,12 +1,12 @@
 """What changed between two versions of the contract, and what that touches."""
 
+import hashlib
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from adx_conformance.allowlist import Entry
 from adx_conformance.contract.model import Body, Contract, Operation, Parameter, Place, Response, Schema
 from adx_conformance.contract.schemas import RESULT
 from adx_conformance.drift.edits import (
@@ -18,9 +18,8 @@ from adx_conformance.drift.edits import (
     same,
     schema_edits,
 )
-from adx_conformance.drift.reach import Reach
-from adx_conformance.profiles import PROFILES
-from adx_reports.record import Change
+from adx_conformance.drift.reach import Entries, Reach
+from adx_reports.change import Change
 from adx_reports.text import some
 
 T = TypeVar("T")
@@ -33,7 +32,7 @@ _Found = tuple[Operation, Edit]
 
 
 def compare(
-    base: Contract, new: Contract, entries: Sequence[Entry] = (), declared: Collection[str] = PROFILES["full"]
+    base: Contract, new: Contract, entries: Entries = (), declared: Container[str] = ()
 ) -> list[Change]:
     """One change for each edit, however many operations share it."""
     changes, reach = [], Reach(entries, new.origins.prose)
@@ -71,6 +70,7 @@ def compare(
         operations = sorted({operation.id for operation, _ in group})
         changes.append(
             Change(
+                id=_id(edit, group),
                 rule=edit.rule,
                 impact=edit.impact,
                 operations=operations,
@@ -84,6 +84,13 @@ def compare(
             )
         )
     return sorted(changes, key=lambda change: (change.file or "", change.line or 0))
+
+
+def _id(edit: Edit, group: list[_Found]) -> str:
+    """The same wherever the change is written, and whatever else changes with it."""
+    values = [None if value is NOTHING else value for value in (edit.old, edit.new)]
+    reach = sorted({(operation.id, each.subject) for operation, each in group})
+    return f"{edit.rule}-{hashlib.sha256(repr((edit.impact, values, reach)).encode()).hexdigest()[:10]}"
 
 
 def _grouped(groups: list[list[T]], key: Callable[[list[T]], Any]) -> list[list[T]]:

@@ -10,7 +10,7 @@ from adx_conformance.contract.schemas import LOWER_BOUNDS, UPPER_BOUNDS, types_o
 from adx_conformance.contract.source import PROSE, canonical
 from adx_conformance.drift.rules import RULES
 from adx_conformance.values import pointers
-from adx_reports.record import Impact
+from adx_reports.change import Impact
 
 # Stands for a side that has nothing, as None is a value that a default may have.
 NOTHING: Any = object()

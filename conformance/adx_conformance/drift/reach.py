@@ -12,11 +12,13 @@ from adx_conformance.contract.source import canonical
 from adx_conformance.drift.edits import Edit
 from adx_conformance.values import pointers
 
+Entries = Sequence[Entry]
+
 _WHOLE_OPERATION = frozenset({"operation-removed", "operation-renamed", "action-removed", "route-changed"})
 
 
 class Reach:
-    def __init__(self, entries: Sequence[Entry], prose: Mapping[str, str]) -> None:
+    def __init__(self, entries: Entries, prose: Mapping[str, str]) -> None:
         """`prose` has the new wording behind each digest, where that is known."""
         self._entries = entries
         self._prose = prose

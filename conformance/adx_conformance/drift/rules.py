@@ -1,6 +1,14 @@
 """The rules of drift: each stable id, with its class in a request and in a response."""
 
-from adx_reports.record import Impact
+from adx_reports.change import Impact
+
+# For each value of `--fail-on`, the classes that fail.
+FAILING: dict[str, tuple[Impact, ...]] = {
+    "breaking": ("breaking",),
+    "implementer": ("breaking", "implementer"),
+    "wording": ("breaking", "implementer", "wording"),
+    "never": (),
+}
 
 # Fewer values are valid: clients may send less, and servers must answer within less.
 _NARROWS: tuple[Impact, Impact] = ("breaking", "implementer")

@@ -87,10 +87,17 @@ def decode(path: Path, type: type[T]) -> T:  # noqa: A002
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Without the hidden files that editors and macOS leave."""
-    return sorted(
-        file for file in folder.iterdir() if file.suffix.lower() in _SUFFIXES and file.name[0] != "."
-    )
+    return sorted(file for file in folder.iterdir() if is_document(file.name))
+
+
+def is_document(name: str) -> bool:
+    """Whether a file's name is that of YAML or JSON, and not of the hidden files that editors leave."""
+    return name.lower().endswith(_SUFFIXES) and not name.startswith(".")
+
+
+def check_size(size: int, name: str) -> None:
+    if size > MAX_BYTES:
+        raise CannotRun(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -103,8 +110,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def parse(data: bytes, name: str) -> Document:
-    if len(data) > MAX_BYTES:
-        raise CannotRun(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB")
+    check_size(len(data), name)
     if data.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"[")):
         # JSON is YAML, except for how it escapes characters beyond U+FFFF.
         data = _ESCAPED_PAIR.sub(_unescape_pair, data)
