@@ -20,6 +20,8 @@ workers = 1
 bind = os.environ.get("ADX_SHIM_BIND") or DEFAULT_BIND
 proc_name = "adx-shim"
 loglevel = "warning"
+# The worker's heartbeat is a file, and a full disk must not keep the shim from starting.
+worker_tmp_dir = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 control_socket_disable = True
 asgi_lifespan = "off"
 forwarded_allow_ips = ""

@@ -2,7 +2,8 @@
 
 An operation is a function `(call, **options)` in a module of this package. It starts on the thread
 that reads the channel, so quick ones cost no thread switch and their replies leave together. Before
-anything slow it calls `call.detach()`, and another thread takes over the reading.
+anything slow it calls `call.detach()`, and another thread takes over the reading. One that returns
+None has answered already, or will later.
 """
 
 from __future__ import annotations
@@ -89,6 +90,15 @@ class Call:
         if piece:
             self.server.write(self.id, wire.ACK)
         return piece
+
+    def deliver(self, kind: int, payload: bytes) -> None:
+        """Take a frame from the host. This runs on the thread that reads, so it must not wait."""
+        if kind == wire.PIECE:
+            self.pieces.put(payload)
+        elif kind == wire.ACK:
+            self.acks.put(None)
+        else:
+            self.cancel()
 
     def check(self) -> None:
         if self.cancelled:
@@ -184,12 +194,7 @@ class Server:
         if kind == wire.CALL:
             return self._run(Call(self, call_id), payload)
         if call := self.calls.get(call_id):
-            if kind == wire.PIECE:
-                call.pieces.put(payload)
-            elif kind == wire.ACK:
-                call.acks.put(None)
-            else:
-                call.cancel()
+            call.deliver(kind, payload)
         return True
 
     def _run(self, call: Call, request: bytes) -> bool:
@@ -201,7 +206,8 @@ class Server:
         try:
             name, options = marshal.loads(request)
             try:
-                call.answer(_operation(name)(call, **options))
+                if (result := _operation(name)(call, **options)) is not None:
+                    call.answer(result)
             except Failure as failure:
                 call.answer(failure.body, failure.status)
         except Cancelled:
@@ -214,7 +220,7 @@ class Server:
 
 
 @functools.cache
-def _operation(name: str) -> Callable[..., Json | bytes]:
+def _operation(name: str) -> Callable[..., Json | bytes | None]:
     """Import on first use, so that an environment starts fast and stays small while idle."""
     module, function = f"{__package__}.{name}".rsplit(".", 1)
     __import__(module)

@@ -8,6 +8,7 @@ from falcon.asgi import Request
 
 from adx_shim import limits
 from adx_shim.errors import ApiError
+from adx_shim.wording import DECODE_ERRORS, explain
 
 T = TypeVar("T")
 
@@ -50,8 +51,8 @@ _decoder = msgspec.json.Decoder(float_hook=_number)
 def parse_object(body: bytes) -> dict[str, Any]:
     try:
         document = _decoder.decode(body)
-    except (ValueError, RecursionError) as error:
-        raise ApiError(400, f"the request body is not valid JSON: {error}") from None
+    except DECODE_ERRORS as error:
+        raise ApiError(400, explain(error, dict)) from None
     if not isinstance(document, dict):
         raise ApiError(400, "the request body must be a JSON object")
     return document
@@ -62,21 +63,4 @@ def convert(document: object, kind: type[T], where: str = "") -> T:
     try:
         return msgspec.convert(document, kind)
     except msgspec.ValidationError as error:
-        complaint, found, place = str(error).rpartition(" - at `$")
-        complaint, place = (complaint, place.rstrip("`")) if found else (place, "")
-    field = f"{where}{place}".lstrip(".") or "the request"
-    expected = complaint.removeprefix("Expected `").partition("`, got")[0]
-    if all(name in _TYPE_NAMES for name in expected.split(" | ")):
-        raise ApiError(
-            400, f"{field} must be {' or '.join(map(_TYPE_NAMES.__getitem__, expected.split(' | ')))}"
-        )
-    raise ApiError(400, f"{field} is invalid: {complaint}")
-
-
-_TYPE_NAMES = {
-    "int": "an integer",
-    "str": "a string",
-    "bool": "a boolean",
-    "object": "an object",
-    "array": "an array",
-}
+        raise ApiError(400, explain(error, kind, where)) from None
