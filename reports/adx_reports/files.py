@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from adx_reports import atomic, junit, markdown, page
+from adx_reports import atomic, junit, markdown, page, reproducers
 from adx_reports.outline import Outline
 from adx_reports.record import FORMAT, RunRecord
 from adx_reports.since import progress
@@ -29,6 +29,7 @@ def write_all(record: RunRecord, out: Path, since: RunRecord | None = None) -> N
         "report.md": markdown.render(outline, changes),
         "junit.xml": junit.render(outline),
     }
+    reproducers.write(record.findings, out)
     for name, text in texts.items():
         atomic.write(out / name, text.encode())
 
@@ -52,7 +53,7 @@ def read(path: Path) -> RunRecord:
     version = document.get("format") if isinstance(document, dict) else None
     if isinstance(version, int) and version > FORMAT:
         raise BadRecord(f"{path}: format {version} is newer than format {FORMAT}; upgrade adx-conformance")
-    if version != FORMAT or "verdict" not in document:
+    if version not in (1, FORMAT) or "verdict" not in document:
         raise BadRecord(f"{path}: not a run record; give the report.json that `adx-conformance run` wrote")
     try:
         return msgspec.convert(document, RunRecord)

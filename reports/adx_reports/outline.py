@@ -207,6 +207,11 @@ def label(target: Target) -> str:
     return f"{target.name} ({target.mode})"
 
 
+def heading(finding: Finding) -> str:
+    what = " ".join(filter(None, [finding.check, finding.pointer, finding.kind and f"({finding.kind})"]))
+    return f"{finding.target} {finding.operation}: {what}"
+
+
 def provenance(target: Target) -> str:
     return f"version {target.version}; {target.detail}"
 

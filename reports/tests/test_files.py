@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import jsonschema_rs
 import pytest
@@ -13,6 +14,8 @@ from adx_reports import files, schema
 from sample_runs import failing, filled_with, passing
 
 NAMES = ["junit.xml", "report.html", "report.json", "report.md"]
+# What version 0.1.0 wrote for `run --only file.read` with an empty design.yaml.
+FORMAT_1 = Path(__file__).with_name("format-1")
 
 
 def save(record, folder):
@@ -23,7 +26,7 @@ def save(record, folder):
 @pytest.mark.parametrize("record", [passing(), failing(), filled_with("é\x00\ud800\u202e")])
 def test_a_record_reads_back_unchanged(record, tmp_path):
     assert files.read(save(record, tmp_path)) == record
-    assert sorted(path.name for path in tmp_path.iterdir()) == NAMES
+    assert sorted(path.name for path in tmp_path.glob("*.*")) == NAMES
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -43,7 +46,7 @@ def test_a_record_as_windows_saves_it(encoding, tmp_path):
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: "[]", "not a run record"),
         (lambda text: '{"format": 1, "changes": []}', "not a run record"),
-        (lambda text: '{"format": 2}', "format 2 is newer"),
+        (lambda text: '{"format": 3}', "format 3 is newer"),
         (lambda text: text.replace('"findings"', '"other"'), "missing required field `findings`"),
         (lambda text: text.replace('"count": 2', '"count": -2'), r">= 0 - at `\$.findings\[0\].count`"),
         (lambda text: text.replace("41.5", "Infinity"), r"\$.seconds"),
@@ -74,7 +77,7 @@ def test_the_published_schema_judges_records(tmp_path):
     validator = jsonschema_rs.validator_for(json.loads(schema.PATH.read_text()))
     document = json.loads(save(failing(), tmp_path).read_text())
     validator.validate(document)
-    assert not validator.is_valid(document | {"format": 2})
+    assert not validator.is_valid(document | {"format": 3})
     assert not validator.is_valid(document | {"verdict": "fine"})
 
 
@@ -110,3 +113,10 @@ def test_the_command_names_what_it_cannot_read_or_write(tmp_path):
         invoke(path, "--since", tmp_path / "absent.json")
     with pytest.raises(CannotRun, match="cannot write the reports"):
         invoke(path, "--out", path)
+
+
+def test_a_record_of_format_1_opens_whole(tmp_path):
+    stored = json.loads((FORMAT_1 / "report.json").read_text())
+    record = files.read(FORMAT_1)
+    assert [finding.curl for finding in record.findings] == [each["curl"] for each in stored["findings"]]
+    assert files.read(save(record, tmp_path)) == record
