@@ -11,6 +11,9 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+# No room for a block or an inode, on the disk or in the user's quota.
+FULL = (errno.ENOSPC, errno.EDQUOT)
+
 # Its own pool, so that long copies never hold up the start of a guest.
 _threads = ThreadPoolExecutor(64, thread_name_prefix="disk")
 _PLAIN = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}

@@ -11,5 +11,8 @@ class ApiError(Exception):
     def __init__(self, status: int, message: str, error_code: str | None = None) -> None:
         super().__init__(message)
         self.status = status
-        self.message = message
         self.error_code = error_code
+
+    @property
+    def message(self) -> str:
+        return str(self)

@@ -172,14 +172,6 @@ def test_durations_of_a_pause(py):
     assert decoded(py.operate("pause", for_ages))["expiresAt"] < 2**33
 
 
-def test_a_path_too_long_to_copy(py):
-    py.sh(f"mkdir -p {'/'.join(['d' * 200] * 20)}/{'d' * 70}")
-    for operation in ("snapshots", "pause"):
-        refused = py.operate(operation)
-        assert (refused.status_code, "File name too long" in refused.text) == (409, True)
-    assert (py.status, py.sh("echo alive")) == ("running", "alive\n")
-
-
 def test_the_bounds_of_file_arguments(execd):
     search = {"path": ".", "pattern": "none"}
     for action, args, name, most, past in [

@@ -67,7 +67,7 @@ def test_a_port_or_state_in_use_is_refused(py_shim, new_shim):
     ("files", "reason"),
     [
         ({"thesis.txt": "mine"}, "holds other files"),
-        ({"state.json": '{"format": 2}'}, "has format 2"),
+        ({"state.json": '{"format": 3}'}, "has format 3"),
         ({"state.json": "{"}, "damaged"),
         ({"state.json": '{"format": 1, "mode": "cluster"}', "environments/a/record.json": "{}"}, "cluster"),
     ],

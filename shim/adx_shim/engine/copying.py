@@ -2,20 +2,26 @@
 
 import asyncio
 import errno
-from collections.abc import Sequence
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 from adx_shim import disk, limits
+from adx_shim.engine import copier
 from adx_shim.engine.backends import FILES
 from adx_shim.engine.channel import Guest
 from adx_shim.errors import ApiError
 
+# Enough of a path to find it by.
+_SHOWN_CHARACTERS = 200
+
 
 class Copier:
-    """`toolbox` starts a bubblewrap that sees only the host's programs. It is empty without isolation."""
+    """`confined` says that environments run under bubblewrap."""
 
-    def __init__(self, toolbox: Sequence[str]) -> None:
-        self._toolbox = toolbox
+    def __init__(self, confined: bool) -> None:
+        self._confined = confined
 
     async def restore(self, saved: Path, home: Path) -> None:
         await disk.in_thread(self._copy, saved / FILES, home, limits.MAX_COPY_SECONDS)
@@ -34,20 +40,39 @@ class Copier:
                 await guest.thaw()
 
     def _copy(self, root: Path, into: Path, seconds: float) -> int:
-        """Copy `root` into the directory `into`, under the same name. Return the bytes it takes."""
-        # With exec, a timeout kills the copy itself and not just its shell.
-        script = 'du -sk -- "$1" && exec cp -a -- "$1" "$2"'
-        try:
-            usage = disk.run([*self._wrapper(root, into), "sh", "-c", script, "sh", root, into], seconds)
-        except OSError as error:
-            # The second can only be met without bubblewrap.
-            if error.errno in (errno.ENAMETOOLONG, errno.EACCES):
-                raise ApiError(409, f"the files cannot be copied as they are: {error.strerror}") from None
-            raise
-        return int(usage.split()[0]) * 1024
+        """Copy `root` into the directory `into`, under the same name. Return the bytes it takes.
 
-    def _wrapper(self, root: Path, into: Path) -> list[str]:
-        if not self._toolbox:
-            return []
-        # The copy sees nothing else of the host, so no link can lead it there.
-        return [*self._toolbox, "--ro-bind", str(root), str(root), "--bind", str(into), str(into)]
+        The copy is a process, so that it neither competes for this interpreter nor outlasts `seconds`.
+        """
+        lifeline, held = os.pipe()
+        try:
+            command = self._command(str(root), str(into))
+            done = subprocess.run(command, stdin=lifeline, capture_output=True, timeout=seconds)
+        except subprocess.TimeoutExpired:
+            raise TimeoutError(errno.ETIMEDOUT, f"the files were not copied within {seconds} s") from None
+        finally:
+            os.close(lifeline)
+            os.close(held)
+        number, _, path = done.stdout.decode(errors="replace").partition(" ")
+        if not number:
+            raise RuntimeError(f"the copy ended with status {done.returncode}: {done.stderr!r}")
+        if done.returncode:
+            raise _failure(int(number), path)
+        return int(number)
+
+    def _command(self, root: str, into: str) -> list[str]:
+        command = [sys.executable, "-I", "-S", copier.__file__, root, into]
+        if not os.geteuid():
+            return command
+        if not self._confined:
+            return [*command, "borrow"]
+        # In a user namespace, an ordinary user can read its own files whatever their mode.
+        namespace = ["bwrap", "--unshare-user", "--cap-add", "CAP_DAC_OVERRIDE", "--die-with-parent"]
+        return [*namespace, "--ro-bind", "/", "/", "--bind", into, into, *command]
+
+
+def _failure(number: int, path: str) -> Exception:
+    if number in disk.FULL:
+        return OSError(number, os.strerror(number))
+    shown = path if len(path) <= _SHOWN_CHARACTERS else f"...{path[-_SHOWN_CHARACTERS:]}"
+    return ApiError(409, f"the file {shown!r} cannot be copied: {os.strerror(number)}; nothing was changed")

@@ -23,7 +23,7 @@ class Embedded:
 
     def __init__(self, isolation: Unconfined) -> None:
         self._isolation = isolation
-        self._copier = Copier(isolation.toolbox())
+        self._copier = Copier(confined=bool(isolation.toolbox()))
 
     def why_not(self, topic: str, spec: Spec, restoring: bool) -> str | None:
         match topic:

@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import os
+import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from types import TracebackType
 
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 from adx_shim.engine.backends import FILES, Backend
 from adx_shim.engine.channel import Guest, GuestFailed
 from adx_shim.environments.snapshots import Snapshot, Snapshots
-from adx_shim.environments.state import RECORD, StateDirectory
+from adx_shim.environments.state import DEBRIS, StateDirectory
 from adx_shim.environments.tasks import uninterrupted
 from adx_shim.environments.volumes import Volumes
 from adx_shim.errors import ApiError
@@ -22,6 +23,10 @@ from adx_shim.spec import Spec
 
 # Holds the files that a reload is putting in place. Its appearance commits the reload.
 _INCOMING = "incoming"
+# A resume adds this to the restore point's name and writes no record, so that it works on a full disk.
+_RESUMED = ".resumed"
+# All that a crash can leave in a home. Anything else was put there by someone who wants it.
+_LEFTOVER = re.compile(rf"restore-[0-9a-f]+({re.escape(_RESUMED)})?|(record|{FILES})\.draft|{DEBRIS}")
 
 
 class RestorePoint(msgspec.Struct, frozen=True):
@@ -34,10 +39,13 @@ class Record(msgspec.Struct, frozen=True):
     spec: Spec
     paused: bool = False
     restore_point: RestorePoint | None = None
+    # Counts the changes of this record.
+    revision: int = 0
 
 
-def not_found(identifier: str) -> ApiError:
-    return ApiError(404, f"sandbox {identifier} not found", "ENVIRONMENT_NOT_FOUND")
+def not_found(identifier: str, reason: str | None = None) -> ApiError:
+    message = f"sandbox {identifier} not found"
+    return ApiError(404, f"{message}: {reason}" if reason else message, "ENVIRONMENT_NOT_FOUND")
 
 
 class Environment:
@@ -54,12 +62,19 @@ class Environment:
         self.id = identifier
         self.record = record
         self.guest: Guest | None = None
+        # Tells this environment from others that had or will have its id.
+        self.life = os.urandom(8).hex()
+        # How many guests were started, and how many of them in place of one that had died.
+        self.launches = self.restarts = 0
         self.gone = False
+        # Why it is gone, unless someone asked for that.
+        self.why_gone: str | None = None
         self._home = state.environments / identifier
         self._volumes = volumes
         self._state = state
         self._backend = backend
         self._lock = asyncio.Lock()
+        self._stopped: Guest | None = None
         self._calls = 0
         self._last_used = time.monotonic()
 
@@ -80,7 +95,7 @@ class Environment:
         self._calls -= 1
         self._last_used = time.monotonic()
         if self.gone and isinstance(error, GuestFailed):
-            raise not_found(self.id)
+            raise not_found(self.id, self.why_gone)
 
     async def observe(self) -> Guest:
         """Return the guest for a health check or a subscription, which must not end a pause."""
@@ -98,6 +113,11 @@ class Environment:
     @property
     def changing(self) -> bool:
         return self._lock.locked()
+
+    @property
+    def died(self) -> bool:
+        """Whether its guest has ended unasked, so that the next call starts another."""
+        return self.guest is not None and not self.guest.alive and self.guest is not self._stopped
 
     @property
     def _live_guest(self) -> Guest | None:
@@ -122,20 +142,27 @@ class Environment:
         self._finish_reload()
         point = self.record.restore_point
         if point and not (self._home / point.directory).exists():
+            if self.record.paused:
+                self.record = _resumed(self.record)
+            point = self.record.restore_point
+        if point and not (self._home / point.directory).exists():
             self.record = replace(self.record, restore_point=None)
-        for name in set(os.listdir(self._home)) - {RECORD, FILES, point.directory if point else ""}:
-            self._state.withdraw(self._home / name)
+        for name in filter(_LEFTOVER.fullmatch, os.listdir(self._home)):
+            if not (point and name == point.directory):
+                self._state.withdraw(self._home / name)
 
     async def build(self, saved: Path | None, trace_id: str | None) -> None:
-        """Make the environment. The record comes last, since a home without one is debris."""
-        self._state.require_vacant(self._home)
+        """Make the environment. It is marked as debris until its record, which comes last, is there."""
+        self._state.require_vacant(self._home, "sandbox")
         self._home.mkdir()
         try:
+            (self._home / DEBRIS).touch()
             await self._backend.furnish(self._home, saved)
             guest = await self._run(trace_id)
             if (reply := await guest.call("lifecycle.enter")).status != 200:
                 raise ApiError(reply.status, msgspec.json.decode(reply.body)["error"])
             await self._commit(self.record)
+            (self._home / DEBRIS).unlink()
         except Exception:
             if self.guest:
                 await self.guest.stop()
@@ -152,6 +179,15 @@ class Environment:
                 )
             return await self._run()
 
+    async def amend(self, change: Callable[[Spec], Spec], relaunch: bool = False) -> None:
+        """Store a changed specification. With `relaunch` its processes end, so that it holds at once."""
+        async with self._change():
+            await self._commit(replace(self.record, spec=change(self.record.spec)))
+            if relaunch and self._live_guest:
+                await self._stop(self._home)
+                if not self.record.paused:
+                    await self._run()
+
     async def pause(self, retention_seconds: int | None, copy_seconds: int) -> RestorePoint:
         async with self._change():
             old = self.record.restore_point
@@ -164,12 +200,13 @@ class Environment:
                     draft.rename(self._home / directory)
             point = RestorePoint(directory, size, retention_seconds and int(time.time()) + retention_seconds)
             try:
-                await self._commit(Record(self.record.spec, True, point))
+                await self._commit(replace(self.record, paused=True, restore_point=point))
             except OSError:
                 if not self.record.paused:
                     await self._thaw()
                     await self._state.remove(self._home / directory)
                 raise
+            self._stopped = self.guest if self.died else self._stopped  # A cluster's pause ends the guest.
             if old and old.directory != directory:
                 await self._state.remove(self._home / old.directory, self._backend.discard)
             return point
@@ -206,10 +243,10 @@ class Environment:
                 self.record = replace(self.record, restore_point=None)
                 await self._state.remove(self._home / point.directory, self._backend.discard)
 
-    async def destroy(self) -> None:
+    async def destroy(self, why: str | None = None) -> None:
         async with self._change():
             withdrawn = self._state.withdraw(self._home)
-            self.gone = True
+            self.gone, self.why_gone = True, why
             await self._stop(withdrawn)
             if point := self.record.restore_point:
                 await self._backend.discard(withdrawn / point.directory)
@@ -219,9 +256,10 @@ class Environment:
     async def _change(self) -> AsyncIterator[None]:
         async with self._lock:
             if self.gone:
-                raise not_found(self.id)
+                raise not_found(self.id, self.why_gone)
             try:
-                yield
+                with self._state.unnamed():
+                    yield
             finally:
                 self._last_used = time.monotonic()
 
@@ -239,9 +277,13 @@ class Environment:
                 await self.guest.stop()
             spec = self.record.spec
             volumes = {path: self._volumes.directory(name) for path, name in spec.volumes.items()}
+            died = self.died
             guest = self.guest = await self._backend.launch(self.id, spec, self._home, volumes, trace_id)
-        if self.record.paused:
-            await self._commit(replace(self.record, paused=False))
+            self.launches += 1
+            self.restarts += died
+        if self.record.paused and (point := self.record.restore_point):
+            (self._home / point.directory).rename(self._home / f"{point.directory}{_RESUMED}")
+            self.record = _resumed(self.record)
             await self._thaw()
         return guest
 
@@ -250,12 +292,14 @@ class Environment:
             await guest.thaw()
 
     async def _stop(self, home: Path) -> None:
+        self._stopped = self.guest
         await (self.guest.stop() if self.guest else self._backend.discard(home))
 
     async def _save(self, into: Path, seconds: int, pause: bool) -> int:
         return max(1, await self._backend.save(self._live_guest, self._home, into, seconds, pause))
 
     async def _commit(self, record: Record) -> None:
+        record = replace(record, revision=self.record.revision + 1)
         await self._state.write_record(self._home, record)
         self.record = record
 
@@ -269,3 +313,10 @@ class Environment:
         if incoming.exists():
             debris.append(self._state.withdraw(incoming))
         return debris
+
+
+def _resumed(record: Record) -> Record:
+    point = record.restore_point
+    if point:
+        point = replace(point, directory=f"{point.directory}{_RESUMED}")
+    return replace(record, paused=False, restore_point=point, revision=record.revision + 1)

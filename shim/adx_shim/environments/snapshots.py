@@ -1,6 +1,8 @@
 """Reusable copies of environments."""
 
+import asyncio
 import contextlib
+import hashlib
 import os
 import time
 from collections import Counter
@@ -24,13 +26,21 @@ class Snapshot(msgspec.Struct, frozen=True):
     spec: Spec
     size: int
     created_at: int
+    # The digest of the token that protects it from deletion.
+    protection: str | None = None
 
 
 class Snapshots:
     def __init__(self, state: StateDirectory, backend: Backend) -> None:
         self._state = state
         self._backend = backend
-        self._all = {snapshot.id: snapshot for _, snapshot in state.records(state.snapshots, Snapshot)}
+        self._all: dict[str, Snapshot] = {}
+        for home, snapshot in state.records(state.snapshots, Snapshot):
+            if home.name == snapshot.id:
+                self._all[snapshot.id] = snapshot
+            else:
+                state.leave_alone(home, "its record is that of another snapshot")
+        self._protecting = asyncio.Lock()
         self._readers = Counter[str]()
 
     def get(self, identifier: str) -> Snapshot:
@@ -79,10 +89,23 @@ class Snapshots:
                 if identifier not in self._all:
                     await self._remove(identifier)
 
-    async def delete(self, identifier: str) -> Snapshot:
-        snapshot = self.get(identifier)
-        self._state.condemn(self._state.snapshots / identifier)
-        del self._all[identifier]
+    async def protect(self, identifier: str, token: str) -> Snapshot:
+        """From now on, only a delete that brings `token` removes it."""
+        async with self._protecting:
+            snapshot = self.get(identifier)
+            if snapshot.protection is None:
+                snapshot = msgspec.structs.replace(snapshot, protection=_digest(token))
+                await self._state.write_record(self._state.snapshots / identifier, snapshot)
+                self._all[identifier] = snapshot
+            _require_protection(snapshot, token)
+            return snapshot
+
+    async def delete(self, identifier: str, token: str | None = None) -> Snapshot:
+        async with self._protecting:
+            snapshot = self.get(identifier)
+            _require_protection(snapshot, token)
+            self._state.condemn(self._state.snapshots / identifier)
+            del self._all[identifier]
         if identifier not in self._readers:
             await self._remove(identifier)
         return snapshot
@@ -93,3 +116,20 @@ class Snapshots:
 
     async def _remove(self, identifier: str) -> None:
         await self._state.remove(self._state.snapshots / identifier, self._backend.discard)
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def _require_protection(snapshot: Snapshot, token: str | None) -> None:
+    """Refuse unless `token` is exactly what protects the snapshot, None being no protection."""
+    if snapshot.protection == (token and _digest(token)):
+        return
+    if token is None:
+        fault = "is protected; retire it with its token, by a DELETE of its snapshot-protections entry"
+    elif snapshot.protection is None:
+        fault = "is not protected; delete it like any other"
+    else:
+        fault = "is protected by another token"
+    raise ApiError(409, f"snapshot {snapshot.id} {fault}")

@@ -4,10 +4,12 @@
     environments/ID/      record.json, the files, and perhaps a restore point
     snapshots/ID/         record.json and the files
     volumes/ID/           record.json and the files
+    preparations/ID/      record.json
     scratch/              whatever is being made or removed
 
-A thing exists while its directory holds a record, and it appears or disappears by one rename or
-unlink. The next start clears whatever else a crash left.
+A thing exists while its directory holds a record, and it appears or disappears by one rename. The
+next start clears what a crash left, but only what is marked as such: a directory that has merely
+lost its record may hold someone's work.
 """
 
 import asyncio
@@ -27,8 +29,10 @@ from adx_shim import disk, limits, migration
 from adx_shim.environments import tasks
 from adx_shim.errors import ApiError, Refused
 
-FORMAT = 1
+FORMAT = 2
 RECORD = "record.json"
+# In a directory without a record, this says that it was not finished yet, or is deleted already.
+DEBRIS = "debris"
 # A shim that was killed a moment ago may still be on its way out.
 _LOCK_PATIENCE_SECONDS = 1.0
 
@@ -47,6 +51,7 @@ class StateDirectory:
         self.environments = path / "environments"
         self.snapshots = path / "snapshots"
         self.volumes = path / "volumes"
+        self.preparations = path / "preparations"
         self.scratch = path / "scratch"
 
     def claim(self, mode: str) -> None:
@@ -63,31 +68,67 @@ class StateDirectory:
 
         wanted = _Marker(FORMAT, mode)
         found = self._read_marker(marker) if marker.exists() else None
-        if found and found.format != FORMAT:
-            raise Refused(f"{self.path} has format {found.format}, and this version reads format {FORMAT}")
+        if found and not 1 <= found.format <= FORMAT:
+            raise Refused(f"{self.path} has format {found.format}, and this version reads 1 to {FORMAT}")
         # Files that a confined guest shaped must never be handed to an unconfined one.
-        if found and found.mode != mode and any(self.path.glob(f"*/*/{RECORD}")):
+        collections = (self.environments, self.snapshots, self.volumes)
+        if found and found.mode != mode and any(map(self.homes, collections)):
             raise Refused(
                 f"{self.path} was made with isolation {found.mode}, not {mode}; choose another --state-dir"
             )
         if found != wanted:
-            disk.write_atomically(marker, msgspec.json.encode(wanted))
-        for directory in (self.environments, self.snapshots, self.volumes, self.scratch):
+            try:
+                disk.write_atomically(marker, msgspec.json.encode(wanted))
+            except OSError as error:
+                # The new number only keeps older versions out, so it can wait for the next start.
+                if not (found and found.mode == mode and error.errno in disk.FULL):
+                    raise
+        for directory in (*collections, self.scratch):
             directory.mkdir(exist_ok=True)
 
-    def records(self, collection: Path, kind: type[T]) -> Iterator[tuple[Path, T]]:
-        for home in sorted(collection.iterdir()):
-            try:
-                yield home, msgspec.json.decode(migration.upgrade((home / RECORD).read_bytes()), type=kind)
-            except FileNotFoundError:
-                self.withdraw(home)
-            except (OSError, msgspec.DecodeError) as error:
-                log.error("%s is left alone, because its record cannot be read: %s", home, error)
+    @staticmethod
+    def homes(collection: Path) -> list[Path]:
+        return sorted(collection.iterdir()) if collection.exists() else []
 
-    def require_vacant(self, home: Path) -> None:
-        """Refuse to build where `records` left something alone."""
-        if home.exists():
-            raise ApiError(409, f"the name is taken by {home}, whose record is damaged; repair or remove it")
+    def records(self, collection: Path, kind: type[T]) -> Iterator[tuple[Path, T]]:
+        """Clear the debris of a collection, and read the rest. What cannot be read is left alone."""
+        for home in self.homes(collection):
+            try:
+                if _is_debris(home):
+                    self.withdraw(home)
+                    continue
+                record = msgspec.json.decode(migration.upgrade((home / RECORD).read_bytes()), type=kind)
+            except (OSError, ValueError, RecursionError) as error:
+                self.leave_alone(home, f"its record cannot be read: {error}")
+            else:
+                yield home, record
+
+    @staticmethod
+    def leave_alone(home: Path, reason: str) -> None:
+        log.error("%s is left alone, because %s", home, reason)
+
+    def damage(self, home: Path) -> str | None:
+        """What to tell of a home that was left alone. Ask only about one that no known thing has."""
+        if not os.path.lexists(home):
+            return None
+        return (
+            f"its record is missing or damaged, and its files are kept in {home.relative_to(self.path)} "
+            "of the state directory; put the record back and restart the shim, or move that directory away"
+        )
+
+    def require_vacant(self, home: Path, what: str) -> None:
+        if damage := self.damage(home):
+            raise ApiError(409, f"the name is taken by a damaged {what}: {damage}")
+
+    @contextlib.contextmanager
+    def unnamed(self) -> Iterator[None]:
+        """Take this directory's path out of the block's failures, which may quote other programs."""
+        try:
+            yield
+        except Exception as error:
+            if str(self.path) in str(error) and len(error.args) == 1:
+                error.args = (str(error).replace(str(self.path), "<state directory>"),)
+            raise
 
     async def write_record(self, home: Path, record: msgspec.Struct) -> None:
         await disk.in_thread(disk.write_atomically, home / RECORD, msgspec.json.encode(record))
@@ -105,7 +146,7 @@ class StateDirectory:
 
     def condemn(self, home: Path) -> None:
         """End a thing's existence while its files stay in place."""
-        (home / RECORD).unlink()
+        (home / RECORD).rename(home / DEBRIS)
 
     def withdraw(self, path: Path) -> Path:
         """Take `path` out of the state at once. Return where it lies until it is erased."""
@@ -135,6 +176,14 @@ class StateDirectory:
             return msgspec.json.decode(marker.read_bytes(), type=_Marker)
         except msgspec.DecodeError as error:
             raise Refused(f"{marker} is damaged: {error}") from None
+
+
+def _is_debris(home: Path) -> bool:
+    names = set(os.listdir(home))
+    if DEBRIS in names:
+        return RECORD not in names
+    # A create that was cut off before it left its mark has made no file yet.
+    return all(name == "root" and (home / name).is_dir() and not os.listdir(home / name) for name in names)
 
 
 def try_lock(directory: Path, patience: float = 0) -> bool:

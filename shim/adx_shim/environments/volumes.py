@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from adx_shim import limits
-from adx_shim.environments.state import StateDirectory
+from adx_shim.environments.state import RECORD, StateDirectory
 from adx_shim.errors import ApiError
 
 _FORBIDDEN = ("bin", "opt", "var", "dev")
@@ -59,19 +59,28 @@ def _fault_of(path: str, mounts: Mapping[str, str]) -> str | None:
 
 
 class Volumes:
-    """`users` gives the environments that mount a volume."""
+    """`users` gives the environments that mount a volume, and `damaged` the homes that cannot be read."""
 
-    def __init__(self, state: StateDirectory, users: Callable[[str], list[str]]) -> None:
+    def __init__(
+        self, state: StateDirectory, users: Callable[[str], list[str]], damaged: Callable[[], list[Path]]
+    ) -> None:
         self._state = state
         self.users = users
-        self._all = {volume.name: volume for _, volume in state.records(state.volumes, Volume)}
+        self._damaged = damaged
+        self._all: dict[str, Volume] = {}
+        for home, volume in state.records(state.volumes, Volume):
+            if home == self._home(volume.name):
+                self._all[volume.name] = volume
+            else:
+                state.leave_alone(home, "its record is that of another volume")
 
     def all(self) -> list[Volume]:
         return [self._all[name] for name in sorted(self._all)]
 
     def directory(self, name: str) -> Path:
         if name not in self._all:
-            raise ApiError(404, f"volume {name} not found")
+            damage = self._state.damage(self._home(name))
+            raise ApiError(404, f"volume {name} not found{f': {damage}' if damage else ''}")
         return self._home(name) / "files"
 
     async def create(self, name: str) -> Volume:
@@ -83,7 +92,7 @@ class Volumes:
             await self._state.write_record(draft, volume)
             if name in self._all:
                 raise ApiError(409, f"volume {name} exists already")
-            self._state.require_vacant(self._home(name))
+            self._state.require_vacant(self._home(name), "volume")
             if len(self._all) >= limits.MAX_VOLUMES:
                 raise ApiError(429, f"there are {limits.MAX_VOLUMES} volumes already; delete some first")
             draft.rename(self._home(name))
@@ -94,6 +103,11 @@ class Volumes:
         home = self.directory(name).parent
         if users := self.users(name):
             raise ApiError(409, f"volume {name} is mounted by {', '.join(users)}; delete those first")
+        for other in self._damaged():
+            if _may_mount(other, self._all[name]):
+                raise ApiError(
+                    409, f"volume {name} may be mounted by sandbox {other.name}: {self._state.damage(other)}"
+                )
         withdrawn = self._state.withdraw(home)
         del self._all[name]
         await self._state.erase(withdrawn)
@@ -101,3 +115,12 @@ class Volumes:
     def _home(self, name: str) -> Path:
         # A name may hold any character, a slash included.
         return self._state.volumes / hashlib.sha256(name.encode()).hexdigest()[:32]
+
+
+def _may_mount(home: Path, volume: Volume) -> bool:
+    """Whether a damaged environment may need `volume`, by what can still be told of it."""
+    try:
+        return volume.name in msgspec.json.decode((home / RECORD).read_bytes())["spec"]["volumes"].values()
+    except (OSError, ValueError, RecursionError, LookupError, TypeError, AttributeError):
+        # Mounts are chosen at create, so a volume that is younger than the home is none of them.
+        return home.is_dir() and volume.created_at <= home.stat().st_ctime

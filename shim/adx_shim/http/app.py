@@ -35,7 +35,7 @@ def build(settings: Settings, environments: Environments) -> guards.Guards:
             await ws.close(falcon.http_status_to_code(error.status) + 3000)
             return
         resp.status, resp.content_type, resp.stream = error.status, falcon.MEDIA_JSON, None
-        resp.data = error_body(error, req.path, req.context, dialect)
+        resp.data = error_body(error, req.context, dialect)
         if req.context.request_id:
             resp.set_header("X-Request-Id", req.context.request_id)
 

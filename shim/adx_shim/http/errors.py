@@ -1,15 +1,17 @@
 """Turns failures into JSON, in the shape of the plane that was called."""
 
-import errno
 import logging
+import os
 from typing import Any
 
 import falcon
 import msgspec
 
+from adx_shim import disk
 from adx_shim.dialect import Dialect
 from adx_shim.engine.channel import GuestFailed, GuestStopped
 from adx_shim.errors import ApiError
+from adx_shim.http.routes import ErrorShape
 from adx_shim.replay import ReplayConflict
 
 log = logging.getLogger(__name__)
@@ -32,10 +34,6 @@ _DETAILS = {
 }
 
 
-def is_management(path: str) -> bool:
-    return path.startswith(("/api/", "/global-scheduler/")) and not path.endswith("/v1/commands/watch")
-
-
 def as_api_error(error: BaseException) -> ApiError:
     match error:
         case ApiError():
@@ -51,10 +49,12 @@ def as_api_error(error: BaseException) -> ApiError:
             return ApiError(error.status_code, error.description or error.title or "bad request")
         case TimeoutError():
             return ApiError(504, f"{error.strerror or 'the operation timed out'}; nothing was changed")
-        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+        case OSError() if error.errno in disk.FULL:
             return ApiError(507, "the disk of the state directory is full; nothing was changed")
     log.error("unexpected failure", exc_info=error)
-    return ApiError(500, f"internal error: {type(error).__name__}: {error}")
+    # Its own text may name the host's paths.
+    cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else type(error).__name__
+    return ApiError(500, f"internal error: {cause}; the shim's log has the details")
 
 
 def error_detail(status: int, dialect: Dialect) -> dict[str, str]:
@@ -62,15 +62,15 @@ def error_detail(status: int, dialect: Dialect) -> dict[str, str]:
     return {"code": ours if dialect.lower_case_error_codes else upstream, "retry": retry, "outcome": outcome}
 
 
-def error_body(error: ApiError, path: str, context: Any, dialect: Dialect) -> bytes:
+def error_body(error: ApiError, context: Any, dialect: Dialect) -> bytes:
     body: dict[str, Any]
     detail = error_detail(error.status, dialect)
-    if is_management(path):
+    if context.policy.errors is ErrorShape.ENVELOPE:
         detail["requestId"] = context.request_id
         if context.operation_id:
             detail["operationId"] = context.operation_id
         body = {"code": error.status, "message": error.message, "data": None, "error": detail}
-    elif path.startswith("/v1/providers/"):
+    elif context.policy.errors is ErrorShape.PROVIDER:
         body = {"error": {"code": error.error_code or detail["code"], "message": error.message}}
     else:
         body = {"error": error.message} | ({"error_code": error.error_code} if error.error_code else {})

@@ -139,7 +139,7 @@ class Guards:
             context.status = 403
             await send({"type": "websocket.close"})
             return
-        body = error_body(error, scope["path"], context, self._dialect)
+        body = error_body(error, context, self._dialect)
         headers = {"content-type": falcon.MEDIA_JSON, "content-length": str(len(body))}
         if context.request_id:
             headers["x-request-id"] = context.request_id

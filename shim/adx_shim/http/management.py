@@ -1,12 +1,9 @@
 """The management plane: environments, their lifecycle, and snapshots."""
 
 import asyncio
-import base64
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
+from collections.abc import AsyncIterator
 
-import msgspec
 from falcon.asgi import App, Request, Response, SSEvent
 
 from adx_shim import limits
@@ -20,10 +17,8 @@ from adx_shim.http import schemas
 from adx_shim.http.admission import Admission
 from adx_shim.http.body import convert, parse_object, read_body
 from adx_shim.http.creation import Creation
+from adx_shim.http.envelope import Operations, Result, answer, envelop, identify, require_operation_id
 from adx_shim.http.errors import as_api_error, error_detail
-from adx_shim.replay import ReplayCache
-
-Result = dict[str, Any]
 
 _V1 = "/api/environment/v1"
 _HEARTBEAT_SECONDS = 5.0
@@ -76,7 +71,7 @@ class Management:
         self._environments = environments
         self._ignored = ignored
         self._dialect = dialect
-        self._replays = ReplayCache[Result | ApiError](lambda outcome: len(str(outcome)))
+        self._operations = Operations(environments, dialect)
 
     async def on_post_environments(self, req: Request, resp: Response) -> None:
         body = await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)
@@ -90,22 +85,26 @@ class Management:
             result = {"environmentId": made.id, "status": "running", "requestId": request_id}
             return result | ({"unapplied": unapplied} if unapplied else {})
 
-        outcome = self._once(req, request_id, create, body)
+        outcome = self._operations.once(req, request_id, create, body)
         if "text/event-stream" in req.accept:
-            _identify(req, resp)
+            identify(req, resp)
             resp.sse = self._events(tasks.spawn(outcome), request_id)
         else:
-            _envelop(req, resp, await outcome)
+            envelop(req, resp, await outcome)
 
     async def on_delete_environment(self, req: Request, resp: Response, identifier: str) -> None:
         async def delete() -> Result:
             await self._environments.delete(identifier)
             return {"success": True}
 
-        _envelop(req, resp, await self._once(req, req.context.request_id, delete))
+        envelop(
+            req,
+            resp,
+            await self._operations.once(req, req.context.request_id, delete, environment=identifier),
+        )
 
     async def on_post_pause(self, req: Request, resp: Response, identifier: str) -> None:
-        operation_id = _operation_id(req, "pause")
+        operation_id = require_operation_id(req, "pause")
         body = await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)
         asked = convert(parse_object(body or b"{}"), schemas.PauseRequest)
 
@@ -117,7 +116,9 @@ class Management:
             restore_point = {"snapshotId": operation_id, "size": point.size, "expiresAt": point.expires_at}
             return {"environmentId": identifier, "state": "paused", **restore_point}
 
-        _envelop(req, resp, await self._once(req, operation_id, pause, body))
+        envelop(
+            req, resp, await self._operations.once(req, operation_id, pause, body, environment=identifier)
+        )
 
     async def on_post_resume(self, req: Request, resp: Response, identifier: str) -> None:
         async def resume() -> Result:
@@ -130,23 +131,35 @@ class Management:
             }
             return {"environmentId": identifier, "state": "running", **route}
 
-        _envelop(req, resp, await self._once(req, _operation_id(req, "resume"), resume))
+        envelop(
+            req,
+            resp,
+            await self._operations.once(
+                req, require_operation_id(req, "resume"), resume, environment=identifier
+            ),
+        )
 
     async def on_post_reload(self, req: Request, resp: Response, identifier: str) -> None:
         async def reload() -> Result:
             await self._environments.use(identifier).reload()
             return {"success": True}
 
-        _envelop(req, resp, await self._once(req, _operation_id(req, "reload"), reload))
+        envelop(
+            req,
+            resp,
+            await self._operations.once(
+                req, require_operation_id(req, "reload"), reload, environment=identifier
+            ),
+        )
 
     async def on_put_network(self, req: Request, resp: Response, identifier: str) -> None:
-        _operation_id(req, "network")
+        require_operation_id(req, "network")
         convert(parse_object(await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)), schemas.NetworkPolicy)
         self._environments.use(identifier)
         raise ApiError(501, "not implemented: yr cannot change the network policy of an environment")
 
     async def on_post_capture(self, req: Request, resp: Response, identifier: str) -> None:
-        operation_id = _operation_id(req, "snapshot")
+        operation_id = require_operation_id(req, "snapshot")
         body = await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)
         asked = convert(parse_object(body or b"{}"), schemas.SnapshotRequest)
 
@@ -154,58 +167,41 @@ class Management:
             source, snapshots = self._environments.use(identifier), self._environments.snapshots
             return _snapshot_view(await source.snapshot(snapshots, asked.name, asked.timeout_seconds))
 
-        _envelop(req, resp, await self._once(req, operation_id, capture, body))
+        envelop(
+            req, resp, await self._operations.once(req, operation_id, capture, body, environment=identifier)
+        )
 
     async def on_get_snapshots(self, req: Request, resp: Response) -> None:
         found, token = self._environments.snapshots.page(*_paging(req, None), _parameter(req, "name"))
-        _envelop(
+        envelop(
             req, resp, {"items": [_snapshot_view(snapshot) for snapshot in found], "nextPageToken": token}
         )
 
     async def on_get_snapshot(self, req: Request, resp: Response, identifier: str) -> None:
-        _envelop(req, resp, _snapshot_view(self._environments.snapshots.get(identifier)))
+        envelop(req, resp, _snapshot_view(self._environments.snapshots.get(identifier)))
 
     async def on_delete_snapshot(self, req: Request, resp: Response, identifier: str) -> None:
         async def delete() -> Result:
             return _snapshot_view(await self._environments.snapshots.delete(identifier))
 
-        _envelop(req, resp, await self._once(req, _operation_id(req, None), delete))
+        envelop(req, resp, await self._operations.once(req, require_operation_id(req, None), delete))
 
     async def on_get_instances(self, req: Request, resp: Response) -> None:
         paging, identifier = _paging(req, limits.MAX_PAGE_SIZE), _parameter(req, "instance_id")
         if identifier == "":
             raise ApiError(400, "instance_id must not be empty")
         if identifier:
-            _answer(req, resp, [_instance_view(self._environments.use(identifier))])
+            answer(req, resp, [_instance_view(self._environments.use(identifier))])
         else:
             found, token = self._environments.page(*paging)
-            _answer(req, resp, {"items": [_instance_view(each) for each in found], "nextPageToken": token})
+            answer(req, resp, {"items": [_instance_view(each) for each in found], "nextPageToken": token})
 
     async def on_get_capabilities(self, req: Request, resp: Response) -> None:
         # The contract's only capability is probes, which are not run.
-        _answer(req, resp, {"capabilities": []})
+        answer(req, resp, {"capabilities": []})
 
     async def on_get_resources(self, req: Request, resp: Response) -> None:
-        _answer(req, resp, {"items": await self._environments.backend.nodes(self._environments.state.path)})
-
-    async def _once(
-        self, req: Request, key: str, work: Callable[[], Awaitable[Result]], body: bytes = b""
-    ) -> Result:
-        """Do `work`, or repeat what the same request got before. A failure worth retrying is not kept."""
-
-        @tasks.uninterrupted
-        async def attempt() -> Result | ApiError:
-            try:
-                return await work()
-            except ApiError as error:
-                if error_detail(error.status, self._dialect)["retry"] != "never":
-                    raise
-                return ApiError(error.status, error.message)
-
-        outcome = await self._replays.run((req.method, req.path, key), body, attempt)
-        if isinstance(outcome, ApiError):
-            raise ApiError(outcome.status, outcome.message)
-        return outcome
+        answer(req, resp, {"items": await self._environments.backend.nodes(self._environments.state.path)})
 
     async def _events(self, outcome: asyncio.Task[Result], request_id: str) -> AsyncIterator[SSEvent]:
         yield SSEvent(event="accepted", json={"status": "creating", "requestId": request_id})
@@ -218,29 +214,6 @@ class Management:
             yield SSEvent(event="final", json=final | {"requestId": request_id})
         else:
             yield SSEvent(event="final", json=outcome.result())
-
-
-def _identify(req: Request, resp: Response) -> None:
-    resp.set_header("X-Request-Id", req.context.request_id)
-
-
-def _answer(req: Request, resp: Response, document: object) -> None:
-    _identify(req, resp)
-    resp.data = msgspec.json.encode(document)
-
-
-def _envelop(req: Request, resp: Response, result: Result) -> None:
-    data = base64.b64encode(msgspec.json.encode(result)).decode()
-    _answer(req, resp, {"code": 200, "message": "ok", "data": data})
-
-
-def _operation_id(req: Request, operation: str | None) -> str:
-    value = req.get_header("X-ADX-Request-ID") or ""
-    pattern = f"{operation}-[A-Za-z0-9][A-Za-z0-9._-]{{0,127}}" if operation else ".{1,128}"
-    if not re.fullmatch(pattern, value):
-        raise ApiError(400, f"the header X-ADX-Request-ID is required, and must match {pattern}")
-    req.context.operation_id = value
-    return value
 
 
 def _parameter(req: Request, name: str) -> str | None:
