@@ -1,6 +1,7 @@
 """Pause, resume, reload, snapshots, idleness and the directory of instances."""
 
 import os
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adx_shim.environments.paging import page
-from shim_process import ENVIRONMENTS, V1, decoded, eventually, process_status
+from adx_shim.environments.registry import identifier_for
+from shim_process import ENVIRONMENTS, V1, Sandbox, decoded, eventually, process_status
 
 
 def delete_snapshot(shim, identifier):
@@ -46,6 +48,31 @@ def test_traffic_resumes_and_an_operation_id_replays(py_shim):
         assert sandbox.status == "running"
         conflict = sandbox.operate("pause", {}, "pause-same")
         assert (conflict.status_code, conflict.json()["error"]["operationId"]) == (409, "pause-same")
+
+
+def test_an_operation_id_belongs_to_one_life_of_a_name(py_shim):
+    def snapshot():
+        return decoded(job.operate("snapshots", operation_id="snapshot-final"))["snapshotId"]
+
+    def delete():
+        return py_shim.http.delete(f"{ENVIRONMENTS}/job", headers={"X-Request-Id": "delete-final"})
+
+    assert Sandbox(py_shim, "job").operate("pause", operation_id="pause-final").status_code == 404
+    for content in "12":
+        job = py_shim.create(name="job")
+        job.sh(f"echo {content} > file")
+        identifier = snapshot()
+        for operation, status in (("pause", "paused"), ("resume", "running")):
+            decoded(job.operate(operation, operation_id=f"{operation}-final"))
+            assert job.status == status
+        job.sh("rm file")
+        decoded(job.operate("reload", operation_id="reload-final"))
+        assert job.sh("cat file") == f"{content}\n"
+        # Retries get their first answer even after the delete.
+        assert (delete().status_code, delete().status_code, job.status) == (200, 200, None)
+        assert snapshot() == identifier
+        with py_shim.create(snapshotId=identifier) as copy:
+            assert copy.sh("cat file") == f"{content}\n"
 
 
 @pytest.mark.parametrize("operation", ["pause", "resume", "reload", "snapshots"])
@@ -157,7 +184,7 @@ def test_deleting_a_snapshot_does_not_break_a_create_from_it(py_shim):
 
 def test_snapshots_and_instances_are_paged(new_shim):
     shim = new_shim().start()
-    first, _ = shim.create(name="a", cpu=250), shim.create(name="b")
+    first, _ = shim.create(name="a"), shim.create(name="b")
     made = [first.snapshot(name=name) for name in ("x", "y", "x")]
 
     def snapshots(**query):
@@ -169,12 +196,39 @@ def test_snapshots_and_instances_are_paged(new_shim):
     assert snapshots(name="x", pageSize=10**9) == (made[::2], "")
 
     listing = shim.http.get("/api/instances?pageSize=1").json()
-    view = {"id": "a", "tenant_id": "default", "status": "running", "required_cpu": 250, "required_mem": 2048}
-    assert listing["items"] == [view | {"image": "", "labels": {}}]
+    assert [item["id"] for item in listing["items"]] == ["a"]
     rest = shim.http.get("/api/instances", params={"pageToken": listing["nextPageToken"]}).json()
     assert ([item["id"] for item in rest["items"]], rest["nextPageToken"]) == (["b"], "")
     for query in ("pageSize=0", "pageSize=1001", "pageSize=x", "pageSize=1&pageSize=2", "instance_id="):
         assert shim.http.get(f"/api/instances?{query}").status_code == 400
+
+
+def test_the_instance_view_follows_the_environment(py_shim):
+    def view():
+        response = py_shim.http.get("/api/instances", params={"instance_id": sandbox.id})
+        assert response.headers["Cache-Control"] == "no-store"
+        return response.json()[0]
+
+    with py_shim.create(cpu=250, runtime="runsc", image="ubuntu", env={"KEY": "hush"}) as sandbox:
+        first = view()
+        limited = py_shim.http.get("/healthz").json()["limits"] != "none"
+        assert (first["required_cpu"], first["required_mem"]) == ((250, 2048) if limited else (0, 0))
+        assert (first["image"], first["runtime_class"]) == ("", py_shim.isolation)
+        assert first["node_id"] == py_shim.http.get(f"{V1}/resources").json()["items"][0]["id"]
+        assert first["env_vars"] == {"KEY": "hush"}
+        assert "hush" not in py_shim.http.get("/api/instances").text
+
+        for operation in ("pause", "reload"):
+            decoded(sandbox.operate(operation))
+        reloaded = view()
+        assert (reloaded["revision"], reloaded["restart_attempts"]) == (first["revision"] + 2, 0)
+        assert reloaded["runtime_id"] != first["runtime_id"]
+
+        sandbox.call("process.start", command_id="c", command="exec sleep 605")
+        os.kill(py_shim.sleeper(605)[1], signal.SIGKILL)
+        eventually(lambda: view()["restart_pending"])
+        sandbox.sh("true")
+        assert (view()["restart_attempts"], view()["restart_pending"]) == (1, False)
 
 
 @given(st.sets(st.text(min_size=1)), st.integers(1, 5))
@@ -185,6 +239,11 @@ def test_pages_give_each_item_once(keys, size):
         assert 1 <= len(more) <= size
         items += more
     assert items == sorted(keys)
+
+
+def test_an_id_never_turns_a_port_into_a_path_of_the_api():
+    assert identifier_for("direct") == "direct"
+    assert re.fullmatch("direct-[0-9a-f]{12}", identifier_for("direct", has_ports=True))
 
 
 def test_capabilities_and_resources(py_shim):
@@ -202,7 +261,7 @@ def test_only_idle_environments_are_reaped(py_shim):
         held = py_shim.create(idleTimeoutSeconds=2)
         decoded(held.operate("pause"))
         pausing = py_shim.create(idleTimeoutSeconds=1, idleAction="pause")
-        idle = py_shim.create(idle_timeout=1)
+        idle = py_shim.create(name="unused", idle_timeout=1)
 
         eventually(lambda: (idle.status, pausing.status) == (None, "paused"))
         assert slow_call.result() == "done\n"
@@ -210,6 +269,12 @@ def test_only_idle_environments_are_reaped(py_shim):
         assert pausing.sh("echo awake") == "awake\n"
         for sandbox in (foreground, held, pausing):
             sandbox.delete()
+
+    for response in (idle.invoke("file.list", path="."), idle.operate("pause"), idle.delete()):
+        assert (response.status_code, "deleted for being idle for 1 s" in response.text) == (404, True)
+    py_shim.create(name="unused").delete()
+    for sandbox in (idle, foreground):
+        assert "idle" not in sandbox.invoke("file.list", path=".").text
 
 
 def test_a_dead_guest_is_started_again_on_its_files(py_shim):

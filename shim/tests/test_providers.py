@@ -102,6 +102,15 @@ def test_the_route_and_the_connection_are_checked(py_shim, path, connection, sta
 
 
 def test_input_and_confirmation_are_checked(py_shim):
+    for arguments, message in [
+        ({"sandbox_id": [1] * 1000}, "input.sandbox_id must be of type string"),
+        ({"sandbox_id": ""}, "input.sandbox_id must have a length of at least 1"),
+        ({"sandbox_id": "a", "request_timeout": 0}, "input.request_timeout must be at least 1"),
+        ({"sandbox_id": "a", "request_timeout": 9999}, "input.request_timeout must be at most 3600"),
+        ({"sandbox_id": "a", "size": 1}, "input has the unknown field size"),
+        ({}, "input needs the field sandbox_id"),
+    ]:
+        assert py_shim.provider("sandbox.pause", **arguments).json()["error"]["message"] == message
     for arguments in (
         {},
         {"name": 1},

@@ -1,6 +1,5 @@
 """Starting, refusing, stopping and starting again."""
 
-import json
 import os
 import signal
 import socket
@@ -8,11 +7,10 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
-from shim_process import ENVIRONMENTS, SERVE, V1, Sandbox, decoded, descendants, eventually, running
+from shim_process import SERVE, decoded, descendants, eventually, running
 
 GUNICORN = (sys.executable, "-m", "gunicorn", "-c", "python:adx_shim.server")
 
@@ -122,81 +120,6 @@ def test_everything_survives(new_shim, how):
     assert decoded(paused.operate("reload")) == {"success": True}
     assert shim.create(snapshotId=snapshot).sh("cat note") == "kept"
     assert [volume["name"] for volume in shim.provider("volumes.list").json()["volumes"]] == ["data"]
-
-
-def test_a_start_repairs_what_a_crash_left(new_shim):
-    shim = new_shim().start()
-    reloading, damaged, expired = shim.create(), shim.create(), shim.create()
-    decoded(expired.operate("pause"))
-    decoded(expired.operate("resume"))
-    reloading.sh("touch file")
-    shim.provider("volumes.create", name="damaged")
-    shim.stop()
-    environments = shim.state / "environments"
-    home = environments / reloading.id
-    for debris in (
-        home / "incoming",
-        home / "restore-1",
-        environments / "half/root",
-        shim.state / "snapshots/half",
-    ):
-        debris.mkdir(parents=True)
-    next(environments.glob(f"{expired.id}/restore-*")).rename(shim.state / "scratch/expired")
-    (home / "root").rename(home / "incoming/root")
-    for record in (environments / damaged.id / "record.json", *shim.state.glob("volumes/*/record.json")):
-        record.write_text("{")
-
-    shim.start()
-    assert reloading.sh("ls") == "file\n"
-    assert sorted(os.listdir(home)) == ["record.json", "root"]
-    assert sorted(os.listdir(environments)) == sorted([reloading.id, damaged.id, expired.id])
-    assert [expired.operate(operation).status_code for operation in ("reload", "pause")] == [409, 200]
-    assert f"{damaged.id} is left alone" in shim.log
-    assert shim.http.post(ENVIRONMENTS, json={"name": damaged.id}).status_code == 409
-    assert shim.provider("volumes.create", name="damaged").status_code == 409
-    eventually(lambda: not os.listdir(shim.state / "scratch") + os.listdir(shim.state / "snapshots"))
-
-
-def test_kill_9_at_random_moments(isolation, pytestconfig):
-    script = pytestconfig.rootpath / "benchmarks/crash.py"
-    command = [sys.executable, script, "--rounds", "3", "--isolation", isolation]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert json.loads(done.stdout)["acknowledged"]["write"] > 0
-
-
-def test_a_full_disk_is_a_clear_error_that_damages_nothing(new_shim, require, isolation, tmp_path):
-    root = os.geteuid() == 0
-    unshare = ["unshare", "-m" if root else "-Urm"]
-    mount = f"mkdir -p {tmp_path}/small && mount -t tmpfs -o size=16m small {tmp_path}/small"
-    require(
-        subprocess.run(f"{' '.join(unshare)} sh -c '{mount}'", shell=True).returncode == 0, "needs a tmpfs"
-    )
-    command = [*unshare, "sh", "-c", f'{mount} && exec "$@"', "sh", *SERVE]
-    shim = new_shim(
-        command=command, state_dir=tmp_path / "small/state", isolation=isolation if root else "none"
-    )
-    sandbox = shim.start().create()
-    expiring = shim.create()
-    decoded(expiring.operate("pause", {"retention": {"kind": "ttl", "ttlSeconds": 2}}))
-    decoded(expiring.operate("resume"))
-    checksum = sandbox.sh("head -c 10000000 /dev/urandom > big; cksum big")
-
-    for operation in ("snapshots", "pause"):
-        response = sandbox.operate(operation)
-        assert (response.status_code, response.json()["error"]["code"]) == (507, "resource_exhausted")
-    sandbox.sh("cat /dev/zero > filler; true")
-    assert shim.http.post(ENVIRONMENTS, json={"name": "late"}).status_code == 507
-    assert shim.provider("volumes.create", name="late").status_code == 507
-
-    seen_by_shim = Path(f"/proc/{shim.process.pid}/root{shim.state}")
-    eventually(lambda: not list(seen_by_shim.glob("environments/*/restore-*")))
-
-    assert (sandbox.status, Sandbox(shim, "late").status) == ("running", None)
-    assert decoded(shim.http.get(f"{V1}/snapshots"))["items"] == []
-    assert sandbox.sh("cksum big") == checksum
-    assert sandbox.delete().status_code == 200
-    assert shim.create(name="late").snapshot()
 
 
 def test_a_health_check_that_meets_a_pause_does_not_end_it(new_shim):

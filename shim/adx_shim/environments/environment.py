@@ -64,8 +64,9 @@ class Environment:
         self.guest: Guest | None = None
         # Tells this environment from others that had or will have its id.
         self.life = os.urandom(8).hex()
-        # How many guests were started, and how many of them in place of one that had died.
-        self.launches = self.restarts = 0
+        # Names the guest that was started last, and counts those started in place of one that had died.
+        self.runtime_id = ""
+        self.restarts = 0
         self.gone = False
         # Why it is gone, unless someone asked for that.
         self.why_gone: str | None = None
@@ -279,7 +280,7 @@ class Environment:
             volumes = {path: self._volumes.directory(name) for path, name in spec.volumes.items()}
             died = self.died
             guest = self.guest = await self._backend.launch(self.id, spec, self._home, volumes, trace_id)
-            self.launches += 1
+            self.runtime_id = f"{self.id}-{os.urandom(4).hex()}"
             self.restarts += died
         if self.record.paused and (point := self.record.restore_point):
             (self._home / point.directory).rename(self._home / f"{point.directory}{_RESUMED}")

@@ -43,6 +43,9 @@ class Snapshots:
         self._protecting = asyncio.Lock()
         self._readers = Counter[str]()
 
+    def __contains__(self, identifier: str) -> bool:
+        return identifier in self._all
+
     def get(self, identifier: str) -> Snapshot:
         if identifier not in self._all:
             raise ApiError(404, f"snapshot {identifier} not found")

@@ -74,6 +74,9 @@ class Volumes:
             else:
                 state.leave_alone(home, "its record is that of another volume")
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._all
+
     def all(self) -> list[Volume]:
         return [self._all[name] for name in sorted(self._all)]
 
@@ -83,12 +86,12 @@ class Volumes:
             raise ApiError(404, f"volume {name} not found{f': {damage}' if damage else ''}")
         return self._home(name) / "files"
 
-    async def create(self, name: str) -> Volume:
+    async def create(self, name: str, mode: int = 0o755) -> Volume:
         check_name(name)
         volume = Volume(name, int(time.time()))
         async with self._state.draft() as draft:
             (draft / "files").mkdir()
-            os.chmod(draft / "files", 0o755)
+            os.chmod(draft / "files", mode)
             await self._state.write_record(draft, volume)
             if name in self._all:
                 raise ApiError(409, f"volume {name} exists already")

@@ -9,7 +9,17 @@ import msgspec
 
 from adx_shim.dialect import DIALECTS
 from adx_shim.environments.registry import Environments
-from adx_shim.http import guards, invoke, management, providers, routes, sockets, transfer
+from adx_shim.http import (
+    guards,
+    instances,
+    invoke,
+    management,
+    providers,
+    routes,
+    snapshots,
+    sockets,
+    transfer,
+)
 from adx_shim.http.errors import as_api_error, error_body
 from adx_shim.settings import Settings
 
@@ -43,6 +53,8 @@ def build(settings: Settings, environments: Environments) -> guards.Guards:
     app.add_route("/healthz", _Health(settings, environments.backend.limit_mechanism), policy=routes.HEALTH)
     router.default = routes.MANAGEMENT
     management.add_routes(app, environments, dialect, settings.ignored)
+    snapshots.add_routes(app, environments, dialect, settings.ignored)
+    instances.add_routes(app, environments, settings.mode)
     planes = {
         providers: routes.PROVIDER,
         invoke: routes.ACTION,

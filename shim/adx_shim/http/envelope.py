@@ -1,4 +1,4 @@
-"""What the management plane's routes share: the envelope, and operation ids that replay."""
+"""What the management plane's routes share: the envelope, pages, and operation ids that replay."""
 
 import base64
 import re
@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from falcon.asgi import Request, Response
 
+from adx_shim import limits
 from adx_shim.dialect import Dialect
 from adx_shim.environments import tasks
 from adx_shim.environments.registry import Environments
@@ -16,6 +17,8 @@ from adx_shim.http.errors import error_detail
 from adx_shim.replay import ReplayCache
 
 Result = dict[str, Any]
+
+V1 = "/api/environment/v1"
 
 
 def identify(req: Request, resp: Response) -> None:
@@ -45,6 +48,23 @@ def require_operation_id(req: Request, operation: str | None) -> str:
         raise ApiError(400, f"the header X-ADX-Request-ID is required, and must {form}")
     req.context.operation_id = value
     return value
+
+
+def parameter(req: Request, name: str) -> str | None:
+    value = req.params.get(name)
+    if isinstance(value, list):
+        raise ApiError(400, f"{name} must be given once")
+    return value
+
+
+def paging(req: Request, largest: int | None) -> tuple[str, int]:
+    text = parameter(req, "pageSize")
+    size = (
+        limits.DEFAULT_PAGE_SIZE if text is None else int(text) if re.fullmatch("[0-9]{1,400}", text) else 0
+    )
+    if not 1 <= size <= (largest or size):
+        raise ApiError(400, f"pageSize must be an integer from 1{f' to {largest}' if largest else ''}")
+    return parameter(req, "pageToken") or "", size
 
 
 class Operations:

@@ -1,7 +1,6 @@
-"""The management plane: environments, their lifecycle, and snapshots."""
+"""The management plane: environments and their lifecycle."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator
 
 from falcon.asgi import App, Request, Response, SSEvent
@@ -9,18 +8,15 @@ from falcon.asgi import App, Request, Response, SSEvent
 from adx_shim import limits
 from adx_shim.dialect import Dialect
 from adx_shim.environments import tasks
-from adx_shim.environments.environment import Environment
 from adx_shim.environments.registry import Environments
-from adx_shim.environments.snapshots import Snapshot
 from adx_shim.errors import ApiError
 from adx_shim.http import schemas
 from adx_shim.http.admission import Admission
 from adx_shim.http.body import convert, parse_object, read_body
 from adx_shim.http.creation import Creation
-from adx_shim.http.envelope import Operations, Result, answer, envelop, identify, require_operation_id
+from adx_shim.http.envelope import V1, Operations, Result, answer, envelop, identify, require_operation_id
 from adx_shim.http.errors import as_api_error, error_detail
 
-_V1 = "/api/environment/v1"
 _HEARTBEAT_SECONDS = 5.0
 _NODE = "adx-shim"
 
@@ -30,17 +26,13 @@ def add_routes(
 ) -> None:
     management = Management(environments, dialect, ignored)
     routes = {
-        "/api/instances": "instances",
-        f"{_V1}/capabilities": "capabilities",
-        f"{_V1}/resources": "resources",
-        f"{_V1}/environments": "environments",
-        f"{_V1}/environments/{{identifier}}": "environment",
-        f"{_V1}/snapshots": "snapshots",
-        f"{_V1}/snapshots/{{identifier}}": "snapshot",
+        f"{V1}/capabilities": "capabilities",
+        f"{V1}/resources": "resources",
+        f"{V1}/environments": "environments",
+        f"{V1}/environments/{{identifier}}": "environment",
     }
     for operation in ("pause", "resume", "reload", "network"):
-        routes[f"{_V1}/environments/{{identifier}}/{operation}"] = operation
-    routes[f"{_V1}/environments/{{identifier}}/snapshots"] = "capture"
+        routes[f"{V1}/environments/{{identifier}}/{operation}"] = operation
     for template, suffix in routes.items():
         app.add_route(template, management, suffix=suffix)
 
@@ -97,11 +89,8 @@ class Management:
             await self._environments.delete(identifier)
             return {"success": True}
 
-        envelop(
-            req,
-            resp,
-            await self._operations.once(req, req.context.request_id, delete, environment=identifier),
-        )
+        result = await self._operations.once(req, req.context.request_id, delete, environment=identifier)
+        envelop(req, resp, result)
 
     async def on_post_pause(self, req: Request, resp: Response, identifier: str) -> None:
         operation_id = require_operation_id(req, "pause")
@@ -116,9 +105,8 @@ class Management:
             restore_point = {"snapshotId": operation_id, "size": point.size, "expiresAt": point.expires_at}
             return {"environmentId": identifier, "state": "paused", **restore_point}
 
-        envelop(
-            req, resp, await self._operations.once(req, operation_id, pause, body, environment=identifier)
-        )
+        result = await self._operations.once(req, operation_id, pause, body, environment=identifier)
+        envelop(req, resp, result)
 
     async def on_post_resume(self, req: Request, resp: Response, identifier: str) -> None:
         async def resume() -> Result:
@@ -131,70 +119,22 @@ class Management:
             }
             return {"environmentId": identifier, "state": "running", **route}
 
-        envelop(
-            req,
-            resp,
-            await self._operations.once(
-                req, require_operation_id(req, "resume"), resume, environment=identifier
-            ),
-        )
+        operation_id = require_operation_id(req, "resume")
+        envelop(req, resp, await self._operations.once(req, operation_id, resume, environment=identifier))
 
     async def on_post_reload(self, req: Request, resp: Response, identifier: str) -> None:
         async def reload() -> Result:
             await self._environments.use(identifier).reload()
             return {"success": True}
 
-        envelop(
-            req,
-            resp,
-            await self._operations.once(
-                req, require_operation_id(req, "reload"), reload, environment=identifier
-            ),
-        )
+        operation_id = require_operation_id(req, "reload")
+        envelop(req, resp, await self._operations.once(req, operation_id, reload, environment=identifier))
 
     async def on_put_network(self, req: Request, resp: Response, identifier: str) -> None:
         require_operation_id(req, "network")
         convert(parse_object(await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)), schemas.NetworkPolicy)
         self._environments.use(identifier)
         raise ApiError(501, "not implemented: yr cannot change the network policy of an environment")
-
-    async def on_post_capture(self, req: Request, resp: Response, identifier: str) -> None:
-        operation_id = require_operation_id(req, "snapshot")
-        body = await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)
-        asked = convert(parse_object(body or b"{}"), schemas.SnapshotRequest)
-
-        async def capture() -> Result:
-            source, snapshots = self._environments.use(identifier), self._environments.snapshots
-            return _snapshot_view(await source.snapshot(snapshots, asked.name, asked.timeout_seconds))
-
-        envelop(
-            req, resp, await self._operations.once(req, operation_id, capture, body, environment=identifier)
-        )
-
-    async def on_get_snapshots(self, req: Request, resp: Response) -> None:
-        found, token = self._environments.snapshots.page(*_paging(req, None), _parameter(req, "name"))
-        envelop(
-            req, resp, {"items": [_snapshot_view(snapshot) for snapshot in found], "nextPageToken": token}
-        )
-
-    async def on_get_snapshot(self, req: Request, resp: Response, identifier: str) -> None:
-        envelop(req, resp, _snapshot_view(self._environments.snapshots.get(identifier)))
-
-    async def on_delete_snapshot(self, req: Request, resp: Response, identifier: str) -> None:
-        async def delete() -> Result:
-            return _snapshot_view(await self._environments.snapshots.delete(identifier))
-
-        envelop(req, resp, await self._operations.once(req, require_operation_id(req, None), delete))
-
-    async def on_get_instances(self, req: Request, resp: Response) -> None:
-        paging, identifier = _paging(req, limits.MAX_PAGE_SIZE), _parameter(req, "instance_id")
-        if identifier == "":
-            raise ApiError(400, "instance_id must not be empty")
-        if identifier:
-            answer(req, resp, [_instance_view(self._environments.use(identifier))])
-        else:
-            found, token = self._environments.page(*paging)
-            answer(req, resp, {"items": [_instance_view(each) for each in found], "nextPageToken": token})
 
     async def on_get_capabilities(self, req: Request, resp: Response) -> None:
         # The contract's only capability is probes, which are not run.
@@ -214,37 +154,3 @@ class Management:
             yield SSEvent(event="final", json=final | {"requestId": request_id})
         else:
             yield SSEvent(event="final", json=outcome.result())
-
-
-def _parameter(req: Request, name: str) -> str | None:
-    value = req.params.get(name)
-    if isinstance(value, list):
-        raise ApiError(400, f"{name} must be given once")
-    return value
-
-
-def _paging(req: Request, largest: int | None) -> tuple[str, int]:
-    text = _parameter(req, "pageSize")
-    size = (
-        limits.DEFAULT_PAGE_SIZE if text is None else int(text) if re.fullmatch("[0-9]{1,400}", text) else 0
-    )
-    if not 1 <= size <= (largest or size):
-        raise ApiError(400, f"pageSize must be an integer from 1{f' to {largest}' if largest else ''}")
-    return _parameter(req, "pageToken") or "", size
-
-
-def _snapshot_view(snapshot: Snapshot) -> Result:
-    return {"snapshotId": snapshot.id, "names": [snapshot.name] if snapshot.name else []}
-
-
-def _instance_view(environment: Environment) -> Result:
-    spec = environment.record.spec
-    return {
-        "id": environment.id,
-        "tenant_id": "default",
-        "status": environment.status,
-        "required_cpu": limits.DEFAULT_CPU if spec.resources.cpu is None else spec.resources.cpu,
-        "required_mem": limits.DEFAULT_MEMORY if spec.resources.memory is None else spec.resources.memory,
-        "image": spec.image.name if spec.image else "",
-        "labels": spec.labels,
-    }

@@ -3,6 +3,7 @@
 from importlib import resources
 from typing import Any
 
+import jsonschema_rs
 import msgspec
 from falcon.asgi import App, Request, Response
 
@@ -14,6 +15,7 @@ from adx_shim.errors import ApiError
 from adx_shim.http.body import convert, parse_object, read_body
 from adx_shim.providers import CONNECTION_HEADER, PROVIDER, manifest
 from adx_shim.providers.commands import Commands
+from adx_shim.wording import shortened
 
 _UNSUPPORTED = "E8004"
 
@@ -55,9 +57,8 @@ class Provider:
         except ValueError as error:
             raise ApiError(400, f"input is invalid: {error}") from None
         for breach in command.input.iter_errors(asked.input):
-            raise ApiError(
-                400, f"{'.'.join(['input', *map(str, breach.instance_path)])} is invalid: {breach.message}"
-            )
+            field = ".".join(["input", *map(str, breach.instance_path)])
+            raise ApiError(400, f"{shortened(field)} {_fault(breach)}")
         if (effect := command.descriptor.effect) != "read" and not asked.confirm:
             message = f'{name} is a {effect}, so it needs "confirm": true (--yes on the command line)'
             raise ApiError(400, message, "CONFIRMATION_REQUIRED")
@@ -70,6 +71,25 @@ class Provider:
         if name not in self._declared:
             raise ApiError(404, f"the provider {PROVIDER} declares no command {name}", _UNSUPPORTED)
         return self._declared[name]
+
+
+def _fault(breach: jsonschema_rs.ValidationError) -> str:
+    """The library's own message quotes the value, which can be megabytes."""
+    kinds = jsonschema_rs.ValidationErrorKind
+    match kind := breach.kind:
+        case kinds.Required():
+            return f"needs the field {kind.property}"
+        case kinds.AdditionalProperties():
+            return f"has the unknown field {shortened(kind.unexpected[0])}"
+        case kinds.Type():
+            return f"must be of type {' or '.join(kind.types)}"
+        case kinds.Minimum():
+            return f"must be at least {kind.limit}"
+        case kinds.Maximum():
+            return f"must be at most {kind.limit}"
+        case kinds.MinLength():
+            return f"must have a length of at least {kind.limit}"
+    return f"breaks the rule {breach.schema_path[-1]} of the command's input_schema"
 
 
 def _check_connection(req: Request, provider: str) -> None:
