@@ -53,8 +53,6 @@ class Tunnel(msgspec.Struct, frozen=True, kw_only=True):
 class Network(msgspec.Struct, frozen=True, kw_only=True):
     # None if the request had no policy, so that a snapshot's own holds.
     block: bool | None = None
-    # Rules by address, port or name: anything finer than `block`.
-    filters: bool = False
 
 
 class Spec(msgspec.Struct, frozen=True, kw_only=True):

@@ -108,13 +108,6 @@ def test_an_expired_restore_point_is_removed_and_the_files_stay(py_shim):
         assert sandbox.sh("ls") == "file\n"
 
 
-def test_a_network_policy_is_never_a_false_success(execd_shim):
-    with execd_shim.create() as sandbox:
-        url, headers = f"{ENVIRONMENTS}/{sandbox.id}/network", {"X-ADX-Request-ID": "network-1"}
-        assert execd_shim.http.put(url, json={}, headers=headers).json()["error"]["code"] == "UNSUPPORTED"
-        assert execd_shim.http.put(url, json={"blockNetwork": 1}, headers=headers).status_code == 400
-
-
 def test_a_snapshot_is_an_independent_copy(py_shim):
     describe = "echo $A; cat file; readlink link; stat -c '%n %F %a %h %Y' file fifo"
     with py_shim.create(env={"A": "1"}) as source:

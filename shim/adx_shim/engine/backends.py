@@ -6,7 +6,7 @@ the environment's home, or a saved copy: a snapshot or a restore point.
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 import msgspec
 
@@ -14,6 +14,10 @@ from adx_shim.engine.channel import Guest
 from adx_shim.spec import Spec
 
 FILES = "root"
+
+# The network that a backend gives an environment: only its own loopback, this machine's unless it is
+# blocked, or one that the shim cannot take away.
+Reach = Literal["none", "host", "unconfined"]
 
 
 class Node(msgspec.Struct):
@@ -38,6 +42,7 @@ class CannotApply(Exception):
 class Backend(Protocol):
     # What holds an environment to its CPU, memory and processes, for the log and /healthz.
     limit_mechanism: str
+    network: Reach
 
     def why_not(self, topic: str, spec: Spec, restoring: bool) -> str | None:
         """None if what `spec` asks under `topic` will take effect, or else the cause and its remedy.

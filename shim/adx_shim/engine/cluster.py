@@ -10,7 +10,7 @@ import yr
 from adx_shim import disk
 from adx_shim.engine import options
 from adx_shim.engine.actor import GuestActor
-from adx_shim.engine.backends import FILES, Node
+from adx_shim.engine.backends import FILES, Node, Reach
 from adx_shim.engine.channel import Guest, GuestFailed, Launch
 from adx_shim.engine.isolation import DEFAULT_CWD, variables
 from adx_shim.errors import ApiError
@@ -37,6 +37,7 @@ class Cluster:
     """An environment is a detached yr instance, and a saved copy is a yr checkpoint."""
 
     limit_mechanism = "cluster"
+    network: Reach = "unconfined"
 
     def why_not(self, topic: str, spec: Spec, restoring: bool) -> str | None:
         passed_on = ("image", "rootfs", "runtime", "cpu", "memory", "ports", "mounts", "env")

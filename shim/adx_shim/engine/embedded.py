@@ -9,7 +9,7 @@ from pathlib import Path
 
 from adx_shim import disk, limits
 from adx_shim.engine import options
-from adx_shim.engine.backends import FILES, Node
+from adx_shim.engine.backends import FILES, Node, Reach
 from adx_shim.engine.channel import Guest
 from adx_shim.engine.copying import Copier
 from adx_shim.engine.isolation import Unconfined
@@ -23,6 +23,7 @@ class Embedded:
 
     def __init__(self, isolation: Unconfined) -> None:
         self._isolation = isolation
+        self.network: Reach = isolation.network
         self._copier = Copier(confined=bool(isolation.toolbox()))
 
     def why_not(self, topic: str, spec: Spec, restoring: bool) -> str | None:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from adx_shim import disk
+from adx_shim.engine.backends import Reach
 from adx_shim.engine.channel import Launch
 from adx_shim.errors import ApiError, Refused
 from adx_shim.spec import Spec
@@ -37,6 +38,8 @@ def variables(spec: Spec, home: str) -> Mapping[str, str]:
 class Unconfined:
     """Guests are plain processes of the service's user, and their paths are the host's."""
 
+    network: Reach = "unconfined"
+
     def furnish(self, root: Path) -> None:
         root.mkdir()
 
@@ -60,6 +63,7 @@ class Bubblewrap(Unconfined):
             raise Refused(f"bubblewrap (bwrap) is not installed. {_REMEDIES}")
         self._etc = etc
         self._host_network = host_network
+        self.network = "host" if host_network else "none"
         self._python = os.path.realpath(sys._base_executable)  # type: ignore[attr-defined]
         # Root without capabilities still owns root's files, so its guests become another user.
         self._drop_to = NOBODY if os.geteuid() == 0 else None
@@ -124,7 +128,7 @@ class Bubblewrap(Unconfined):
         wrapper = [*self._command, "--as-pid-1", "--unshare-uts", "--hostname", "adx", "--cap-drop", "ALL"]
         if self._drop_to is not None:
             wrapper += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
-        if not self._host_network:
+        if not self._host_network or spec.network.block:
             wrapper.append("--unshare-net")
         wrapper += ["--bind", str(root), "/", "--proc", "/proc", "--dev", "/dev"]
         wrapper += ["--chmod", "1777", "/dev/shm", "--chdir", "/"]

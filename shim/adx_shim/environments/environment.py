@@ -19,6 +19,7 @@ from adx_shim.environments.state import DEBRIS, StateDirectory
 from adx_shim.environments.tasks import uninterrupted
 from adx_shim.environments.volumes import Volumes
 from adx_shim.errors import ApiError
+from adx_shim.network.tunnel import Tunnel
 from adx_shim.spec import Spec
 
 # Holds the files that a reload is putting in place. Its appearance commits the reload.
@@ -67,6 +68,7 @@ class Environment:
         # Names the guest that was started last, and counts those started in place of one that had died.
         self.runtime_id = ""
         self.restarts = 0
+        self.tunnel = Tunnel()
         self.gone = False
         # Why it is gone, unless someone asked for that.
         self.why_gone: str | None = None
@@ -180,11 +182,14 @@ class Environment:
                 )
             return await self._run()
 
-    async def amend(self, change: Callable[[Spec], Spec], relaunch: bool = False) -> None:
-        """Store a changed specification. With `relaunch` its processes end, so that it holds at once."""
+    async def amend(
+        self, change: Callable[[Spec], Spec], relaunch: Callable[[Spec], bool] | None = None
+    ) -> None:
+        """Store a changed specification. If `relaunch` is true of the old one, its processes end."""
         async with self._change():
-            await self._commit(replace(self.record, spec=change(self.record.spec)))
-            if relaunch and self._live_guest:
+            old = self.record.spec
+            await self._commit(replace(self.record, spec=change(old)))
+            if relaunch and relaunch(old) and self._live_guest:
                 await self._stop(self._home)
                 if not self.record.paused:
                     await self._run()
@@ -248,6 +253,7 @@ class Environment:
         async with self._change():
             withdrawn = self._state.withdraw(self._home)
             self.gone, self.why_gone = True, why
+            self.tunnel.close()
             await self._stop(withdrawn)
             if point := self.record.restore_point:
                 await self._backend.discard(withdrawn / point.directory)
@@ -282,6 +288,8 @@ class Environment:
             guest = self.guest = await self._backend.launch(self.id, spec, self._home, volumes, trace_id)
             self.runtime_id = f"{self.id}-{os.urandom(4).hex()}"
             self.restarts += died
+            if spec.tunnel:
+                await self.tunnel.open(guest, spec.tunnel, new=(self._home / DEBRIS).exists())
         if self.record.paused and (point := self.record.restore_point):
             (self._home / point.directory).rename(self._home / f"{point.directory}{_RESUMED}")
             self.record = _resumed(self.record)

@@ -19,6 +19,7 @@ from adx_shim.environments.snapshots import Snapshots
 from adx_shim.environments.state import StateDirectory
 from adx_shim.environments.volumes import Volumes
 from adx_shim.errors import ApiError
+from adx_shim.network import addresses
 from adx_shim.spec import Spec, inherit
 
 log = logging.getLogger(__name__)
@@ -110,6 +111,9 @@ class Environments:
             raise ApiError(
                 429, f"there are {limits.MAX_ENVIRONMENTS} environments already; delete some first"
             )
+        if spec.tunnel and addresses.shares_loopback(spec, self.backend.network):
+            others = [found.record.spec for found in self._all.values()]
+            spec = addresses.with_own_port(spec, [*others, *self._being_made.values()])
         environment = Environment(identifier, Record(spec), self.volumes, self.state, self.backend)
         self._being_made[identifier] = spec
         try:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from adx_shim.engine.backends import Backend, CannotApply
 from adx_shim.errors import ApiError
 from adx_shim.http.creation import RESERVED_VARIABLE, Creation
+from adx_shim.network import policy
 from adx_shim.spec import Spec
 
 # The topics that a snapshot has settled.
@@ -58,6 +59,9 @@ class Admission:
             return "names that start with ADX_ are reserved; choose another"
         if restoring and topic in _SETTLED:
             return "the snapshot decides it; leave it out"
+        if topic in policy.TOPICS:
+            request = self._request
+            return policy.why_not(topic, request.spec, request.network_policy, self._backend.network)
         return self._backend.why_not(topic, self._request.spec, restoring)
 
     def _give_up(self, reasons: Mapping[str, str], status: int) -> None:

@@ -14,13 +14,17 @@ from adx_shim.http import (
     instances,
     invoke,
     management,
+    network,
+    ports,
     providers,
     routes,
     snapshots,
     sockets,
     transfer,
+    tunnel,
 )
 from adx_shim.http.errors import as_api_error, error_body
+from adx_shim.http.upgrade import PORT_PATH
 from adx_shim.settings import Settings
 
 
@@ -56,6 +60,7 @@ def build(settings: Settings, environments: Environments) -> guards.Guards:
     snapshots.add_routes(app, environments, dialect, settings.ignored)
     instances.add_routes(app, environments, settings.mode)
     planes = {
+        network: routes.MANAGEMENT,
         providers: routes.PROVIDER,
         invoke: routes.ACTION,
         transfer: routes.STREAM,
@@ -64,6 +69,8 @@ def build(settings: Settings, environments: Environments) -> guards.Guards:
     for plane, policy in planes.items():
         router.default = policy
         plane.add_routes(app, environments, dialect)
+    router.add_fallback(PORT_PATH, ports.POLICY, ports.Ports(environments))
+    router.add_fallback(tunnel.PATH, tunnel.POLICY, tunnel.Tunnels(environments))
     router.add_fallback(re.compile(b"/api/|/global-scheduler/"), routes.MANAGEMENT)
     router.add_fallback(re.compile(b"/v1/providers/"), routes.PROVIDER)
     return guards.Guards(app, router, dialect, settings.token)

@@ -3,10 +3,10 @@
 from collections.abc import Awaitable
 from typing import Any
 
-from gunicorn.asgi.protocol import ASGIProtocol
+from adx_shim.http.upgrade import Upgradable
 
 
-class Connection(ASGIProtocol):  # type: ignore[misc]
+class Connection(Upgradable):
     @property
     def idle(self) -> bool:
         return bool(self._awaiting_request)

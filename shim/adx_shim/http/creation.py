@@ -15,6 +15,7 @@ from adx_shim.errors import ApiError
 from adx_shim.guest.lifecycle import RESERVED_PREFIX
 from adx_shim.http import schemas
 from adx_shim.http.body import convert
+from adx_shim.network import addresses, policy
 from adx_shim.spec import Image, Mount, Network, Port, Resources, Spec, Tunnel
 
 RESERVED_VARIABLE = "reserved variable"
@@ -81,6 +82,7 @@ class Creation:
             self.spec = _specification(request, extra, self._dialect)
         except RecursionError:
             raise ApiError(400, "the request is nested too deeply") from None
+        self.network_policy = request.network or schemas.NetworkPolicy()
         self.asked = dict(_asked(self._document, self.spec))
 
 
@@ -104,7 +106,7 @@ def _asked(document: dict[str, Any], spec: Spec) -> Iterator[tuple[str, str]]:
                     yield "pauseOptions.storage", "pauseOptions.storage"
             case "tunnel" if spec.tunnel is None:
                 pass
-            case "network" if not (spec.network.block or spec.network.filters):
+            case "network" if not policy.denies(convert(value, schemas.NetworkPolicy)):
                 pass
             case "restartPolicy" if not value["maxAttempts"]:
                 pass
@@ -223,7 +225,7 @@ def _specification(request: schemas.CreateRequest, extra: schemas.ExtraConfig, d
         mounts=tuple(map(_mount, request.mounts)),
         ports=tuple(map(Port.parse, request.ports)),
         tunnel=_tunnel(request.tunnel or schemas.Tunnel(), extra.upstream),
-        network=network_policy(request.network) if request.network else Network(),
+        network=Network(block=policy.denies(request.network) if request.network else None),
         rootfs=_rootfs_text(request),
         runtime=request.runtime or str(rootfs.get("runtime", "")),
         user=extra.user or None,
@@ -257,12 +259,6 @@ def _mount(document: dict[str, Any]) -> Mount:
 def _tunnel(tunnel: schemas.Tunnel, upstream: str) -> Tunnel | None:
     if not (bool(upstream) if tunnel.enabled is UNSET else tunnel.enabled):
         return None
+    if upstream:
+        addresses.upstream(upstream)
     return Tunnel(proxy_port=tunnel.proxy_port, upstream=upstream or None, secret=secrets.token_hex(16))
-
-
-def network_policy(policy: schemas.NetworkPolicy) -> Network:
-    traffic, dns = policy.traffic, policy.dns
-    block = policy.block_network or bool(traffic and traffic.egress_default_action == "deny")
-    by_traffic = traffic and (traffic.rules or traffic.ingress_default_action == "deny")
-    by_name = policy.dns_blacklist or (dns and (dns.rules or dns.default_action == "deny"))
-    return Network(block=block, filters=bool(by_traffic or by_name))

@@ -17,9 +17,9 @@ from adx_shim import limits
 from adx_shim.dialect import Dialect
 from adx_shim.errors import ApiError
 from adx_shim.http.body import too_large
-from adx_shim.http.errors import error_body
+from adx_shim.http.errors import as_api_error, error_body
 from adx_shim.http.log import RequestLog
-from adx_shim.http.routes import PLAIN, Application, Message, Receive, Router, Send
+from adx_shim.http.routes import PLAIN, Application, Message, Receive, Route, Router, Send
 
 _TRACE_ID = re.compile(rb"[A-Za-z0-9_.:-]{1,%d}" % limits.MAX_REQUEST_ID_LENGTH)
 
@@ -62,8 +62,10 @@ class Guards:
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         started = time.monotonic()
         context = scope["adx.context"] = Context()
-        # A socket may stay open for hours, so a drain does not wait for it.
-        counted = scope["type"] == "http"
+        route = self._router.route(scope)
+        context.policy = route.policy
+        is_http = scope["type"] == "http"
+        counted = is_http and route.policy.drained
 
         async def watched_receive() -> Message:
             message = await receive()
@@ -84,18 +86,20 @@ class Guards:
         self.in_flight += counted
         try:
             try:
-                application = self._admit(scope, context)
-                await application(scope, watched_receive if counted else receive, watched_send)
-            except ApiError as error:
-                await self._refuse(error, scope, context, watched_send)
+                self._admit(scope, context, route)
+                application = route.application or self._app
+                await application(scope, watched_receive if is_http else receive, watched_send)
+            except Exception as failure:
+                if context.status:
+                    raise
+                await self._refuse(as_api_error(failure), scope, context, watched_send)
         finally:
             self.in_flight -= counted
             self.log.add(scope, context, time.monotonic() - started)
 
-    def _admit(self, scope: Message, context: Context) -> Application:
+    def _admit(self, scope: Message, context: Context, route: Route) -> None:
         headers, method = dict(scope["headers"]), scope.get("method", "WEBSOCKET")
-        policy, methods, application = self._router.route(scope)
-        context.policy = policy
+        policy, methods, application = route
         request_id, trace_id = headers.get(b"x-request-id", b""), headers.get(b"x-trace-id")
         if policy.identified:
             usable = 0 < len(request_id) <= limits.MAX_REQUEST_ID_LENGTH
@@ -123,7 +127,6 @@ class Guards:
             raise ApiError(
                 400, f"X-Trace-ID must be 1 to {limits.MAX_REQUEST_ID_LENGTH} of A-Z a-z 0-9 _ - . :"
             )
-        return application or self._app
 
     @staticmethod
     def _require_token(token: bytes, headers: dict[bytes, bytes]) -> None:

@@ -16,6 +16,7 @@ from adx_shim.http.body import convert, parse_object, read_body
 from adx_shim.http.creation import Creation
 from adx_shim.http.envelope import V1, Operations, Result, answer, envelop, identify, require_operation_id
 from adx_shim.http.errors import as_api_error, error_detail
+from adx_shim.network import addresses
 
 _HEARTBEAT_SECONDS = 5.0
 _NODE = "adx-shim"
@@ -31,7 +32,7 @@ def add_routes(
         f"{V1}/environments": "environments",
         f"{V1}/environments/{{identifier}}": "environment",
     }
-    for operation in ("pause", "resume", "reload", "network"):
+    for operation in ("pause", "resume", "reload"):
         routes[f"{V1}/environments/{{identifier}}/{operation}"] = operation
     for template, suffix in routes.items():
         app.add_route(template, management, suffix=suffix)
@@ -45,8 +46,6 @@ def add_routes(
     }
     for template, methods in platform.items():
         app.add_route(template, _Unsupported(methods, "keys and the scheduler belong to the platform"))
-    for template in ("/tunnel", "/tunnel/{rest:path}"):
-        app.add_route(template, _Unsupported("get", "the shim has no tunnel"))
 
 
 class _Unsupported:
@@ -74,7 +73,9 @@ class Management:
         async def create() -> Result:
             spec, unapplied = await admission.complete()
             made = await self._environments.create(spec, asked.snapshot_id, req.context.trace_id)
-            result = {"environmentId": made.id, "status": "running", "requestId": request_id}
+            result: Result = {"environmentId": made.id, "status": "running", "requestId": request_id}
+            if tunnel := made.record.spec.tunnel:
+                result["tunnel"] = addresses.describe(made.id, tunnel)
             return result | ({"unapplied": unapplied} if unapplied else {})
 
         outcome = self._operations.once(req, request_id, create, body)
@@ -129,12 +130,6 @@ class Management:
 
         operation_id = require_operation_id(req, "reload")
         envelop(req, resp, await self._operations.once(req, operation_id, reload, environment=identifier))
-
-    async def on_put_network(self, req: Request, resp: Response, identifier: str) -> None:
-        require_operation_id(req, "network")
-        convert(parse_object(await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)), schemas.NetworkPolicy)
-        self._environments.use(identifier)
-        raise ApiError(501, "not implemented: yr cannot change the network policy of an environment")
 
     async def on_get_capabilities(self, req: Request, resp: Response) -> None:
         # The contract's only capability is probes, which are not run.

@@ -36,6 +36,8 @@ class Policy:
     identified: bool = False
     # Whether a wrong method gets 405, and not 404.
     tells_methods: bool = True
+    # Whether a stopping service waits for the request. It does not for one that may stay open for hours.
+    drained: bool = True
 
 
 PLAIN = Policy()

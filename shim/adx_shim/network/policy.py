@@ -1,40 +1,62 @@
-"""Which network policies hold. An environment has this machine's network or none; nothing filters."""
+"""Which network fields can be applied. An environment has this machine's network or none; nothing filters."""
 
-from typing import Literal
-
+from adx_shim.engine.backends import Reach
 from adx_shim.http.schemas import NetworkPolicy
+from adx_shim.network.addresses import LOWEST_PROXY_PORT
+from adx_shim.spec import Spec
 
-# What a backend gives an environment: only its own loopback, this machine's network, or a network
-# that the shim cannot take away.
-Network = Literal["none", "host", "unconfined"]
-
-
-def blocks(policy: NetworkPolicy) -> bool:
-    """Whether the policy lets no connection out."""
-    traffic = policy.traffic
-    return policy.block_network or bool(traffic and traffic.egress_default_action == "deny")
+TOPICS = ("ports", "tunnel", "network")
+_USE_BLOCK = "use blockNetwork, with the tunnel for the one server that must be reached"
 
 
-def obstacle(policy: NetworkPolicy, network: Network) -> str | None:
-    """Why the policy cannot hold and what to do, or None if it holds."""
-    traffic, dns = policy.traffic or None, policy.dns or None
-    rules, names = traffic.rules if traffic else [], dns.rules if dns else []
-    if (traffic and traffic.ingress_default_action == "deny") or any(
-        rule.action == "deny" and rule.direction != "egress" for rule in rules
-    ):
+def why_not(topic: str, spec: Spec, policy: NetworkPolicy, network: Reach) -> str | None:
+    """None if a create's field under one of `TOPICS` takes effect, or else the cause and its remedy."""
+    if topic == "ports" and any(port.protocol == "udp" for port in spec.ports):
+        return "a port is reached over HTTP, which cannot carry UDP; declare TCP ports only"
+    if topic == "tunnel" and spec.tunnel and spec.tunnel.proxy_port < LOWEST_PROXY_PORT:
+        return f"only root may listen below port {LOWEST_PROXY_PORT}; choose a higher proxyPort"
+    return obstacle(policy, network) if topic == "network" else None
+
+
+def denies(policy: NetworkPolicy) -> bool:
+    """Whether the policy forbids anything. One that does, and meets no obstacle, holds by a block."""
+    return _denies_traffic(policy) or _denies_names(policy) or _denies_entry(policy)
+
+
+def obstacle(policy: NetworkPolicy, network: Reach) -> str | None:
+    rules, dns = policy.traffic.rules if policy.traffic else [], policy.dns
+    if _denies_entry(policy):
         return "the shim does not filter incoming traffic; declare only the ports that may be reached"
-    if blocks(policy) and network == "unconfined":
-        return "only bubblewrap can take the network away; run the shim embedded, with --isolation bubblewrap"
-
-    allowed = [rule for rule in rules if rule.direction != "ingress" and rule.action == "allow"]
-    if blocks(policy) or network == "none":
-        # With no way out, every denial holds and no exception to one can.
-        if allowed or any(name.action == "allow" for name in names):
-            return (
-                "the shim cannot let only some traffic out; use blockNetwork, and the tunnel for one server"
-            )
+    if not denies(policy):
         return None
-    denies_names = policy.dns_blacklist or (dns and dns.default_action == "deny")
-    if denies_names or any(rule.action == "deny" for rule in rules) or any(n.action == "deny" for n in names):
-        return "the shim does not filter by address or name; use blockNetwork, and the tunnel for one server"
+    if network == "unconfined":
+        return "only bubblewrap can take the network away; run the shim embedded, with --isolation bubblewrap"
+    # With no way out, every denial holds, and no exception to one can.
+    spares_traffic = any(rule.action == "allow" and rule.direction != "ingress" for rule in rules)
+    spares_names = dns and any(rule.action == "allow" for rule in dns.rules)
+    if spares_traffic or spares_names:
+        return f"the shim cannot let only some traffic out; {_USE_BLOCK}"
+    if network == "host" and not _denies_all(policy):
+        return f"the shim does not filter by address or name; {_USE_BLOCK}"
     return None
+
+
+def _denies_entry(policy: NetworkPolicy) -> bool:
+    if not (traffic := policy.traffic):
+        return False
+    inward = [rule.action for rule in traffic.rules if rule.direction != "egress"]
+    return "deny" in (traffic.ingress_default_action, *inward)
+
+
+def _denies_all(policy: NetworkPolicy) -> bool:
+    return policy.block_network or bool(policy.traffic and policy.traffic.egress_default_action == "deny")
+
+
+def _denies_traffic(policy: NetworkPolicy) -> bool:
+    rules = policy.traffic.rules if policy.traffic else []
+    return _denies_all(policy) or any(rule.action == "deny" for rule in rules)
+
+
+def _denies_names(policy: NetworkPolicy) -> bool:
+    actions = [policy.dns.default_action, *(rule.action for rule in policy.dns.rules)] if policy.dns else []
+    return bool(policy.dns_blacklist) or "deny" in actions

@@ -1,0 +1,57 @@
+"""What a proxy needs of gunicorn's connection, and ASGI does not offer."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from typing import Any
+
+from gunicorn.asgi.protocol import ASGIProtocol
+
+# /{id}/{port}. No environment with ports has one of the two ids that would be ambiguous.
+PORT_PATH = re.compile(rb"/(?!direct/|tunnel/)([A-Za-z0-9-]+)/([1-9][0-9]{0,4})(?=/|\Z)")
+_BUFFER_BYTES = 256 * 2**10
+
+
+class Upgradable(ASGIProtocol):  # type: ignore[misc]
+    """A request finds its connection in `scope["adx.connection"]`."""
+
+    def flush_head(self) -> None:
+        """gunicorn holds a response's head back until its body begins, which an event stream may put off."""
+        head: bytes | None = self._response_buffer  # type: ignore[has-type]
+        if head:
+            self._response_buffer = None
+            self._safe_write(head)
+
+    def cut(self) -> None:
+        """Close in the middle of a response, which is the only way left to say that it failed."""
+        self.flush_head()
+        self._close_transport()
+
+    def take_over(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """Leave HTTP. Nothing may be sent through ASGI afterwards, and the request ends with `cut`."""
+        reader = asyncio.StreamReader(_BUFFER_BYTES)
+        protocol = _TakenOver(reader, self.connection_lost)
+        self.transport.set_protocol(protocol)
+        protocol.connection_made(self.transport)
+        self._resume_reading()
+        reader.feed_data(self._callback_parser.remaining())
+        return reader, asyncio.StreamWriter(self.transport, protocol, reader, asyncio.get_running_loop())
+
+    def _is_websocket_upgrade(self, request: Any) -> bool:
+        """The handshake with a port is for the server inside to answer."""
+        return not PORT_PATH.match(request.raw_path or b"") and bool(super()._is_websocket_upgrade(request))
+
+    def _build_http_scope(self, *request: Any) -> dict[str, Any]:
+        scope: dict[str, Any] = super()._build_http_scope(*request)
+        scope["adx.connection"] = self
+        return scope
+
+
+class _TakenOver(asyncio.StreamReaderProtocol):
+    def __init__(self, reader: asyncio.StreamReader, on_loss: Callable[[Exception | None], None]) -> None:
+        super().__init__(reader)
+        self._on_loss = on_loss
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._on_loss(exc)
