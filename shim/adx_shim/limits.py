@@ -41,12 +41,20 @@ MAX_ID_LENGTH = 63
 # The usual soft limit of 1,024 is too few for the environments and their callers.
 OPEN_FILES = 65_536
 
+# How long a request that does not reach the cluster is repeated before its caller gets 503.
+CLUSTER_RETRY_SECONDS = 10.0
+# The same for a guest's channel. Giving up ends its commands, so this outlasts a frontend's restart.
+RECONNECT_SECONDS = 120.0
+# How long a call that does no real work may take on a cluster: the SDK's own bound on a signal.
+CLUSTER_ANSWER_SECONDS = 30.0
+
 # The contract's defaults and bounds.
 DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000
 DEFAULT_CPU = 1000
 DEFAULT_MEMORY = 2048
 DEFAULT_CREATE_SECONDS = 90
+DEFAULT_SCHEDULE_SECONDS = 30
 DEFAULT_COPY_SECONDS = 300
 MAX_COPY_SECONDS = 3600
 DEFAULT_RETENTION_SECONDS = 90_000

@@ -31,6 +31,8 @@ async def opened(settings: Settings, state: StateDirectory) -> AsyncIterator[Gua
     except Exception as error:  # The SDK has no exception of its own for this.
         raise Refused(f"yr did not start at {settings.yr_address or 'this machine'}: {error}") from None
     environments = Environments(state, backend)
+    if isinstance(backend, Cluster):
+        backend.release_orphans((state.environments, state.snapshots))
     await environments.open()
     # What is loaded by now lives for ever, so no collection need look at it.
     gc.freeze()
@@ -56,7 +58,7 @@ def _choose_backend(settings: Settings, state: StateDirectory) -> Backend:
     if settings.mode == "cluster":
         # yr would write its logs into the current directory.
         os.environ.setdefault("YR_LOG_PATH", str(state.path / "yr-logs"))
-        return Cluster()
+        return Cluster(state.path / "yr-holdings", sandboxed=settings.isolation != "none")
     if settings.mode == "none":
         return Embedded(Unconfined())
     isolation = Bubblewrap(state.path / "etc", host_network=settings.network == "host")

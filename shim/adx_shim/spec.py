@@ -70,6 +70,9 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     # How long a pause keeps its restore point; None is for ever.
     retention_seconds: int | None = limits.DEFAULT_RETENTION_SECONDS
     copy_seconds: int = limits.DEFAULT_COPY_SECONDS
+    # How long a cluster may take to make the instance, and of that to find it a node.
+    create_seconds: int = limits.DEFAULT_CREATE_SECONDS
+    schedule_seconds: int = limits.DEFAULT_SCHEDULE_SECONDS
 
     resources: Resources = Resources()
     image: Image | None = None

@@ -22,6 +22,7 @@ from adx_shim.engine import channel, runtime
 from adx_shim.engine.actor import GuestActor
 from adx_shim.engine.bundle import guest_bundle
 from adx_shim.engine.channel import Guest, GuestFailed, GuestStopped, Launch
+from adx_shim.engine.local_link import LocalLink
 from adx_shim.guest import wire
 
 
@@ -38,7 +39,7 @@ def with_guest(tmp_path):
 
     async def run(scenario):
         launch = Launch((), None, str(tmp_path), {"PATH": "/usr/bin:/bin"}, None)
-        guest = await Guest.start(launch, yr.InvokeOptions())
+        guest = await Guest.start(launch, await LocalLink.create(None))
         try:
             await asyncio.wait_for(scenario(guest), 30)
         finally:
@@ -209,18 +210,13 @@ def test_busy_follows_background_commands(with_guest, tmp_path):
     with_guest(scenario)
 
 
-def test_attach_takes_over_an_actor(with_guest):
-    async def scenario(guest):
-        await sh(guest, "echo kept > file")
-        assert await sh(await Guest.attach(guest.proxy), "cat file") == "kept\n"
-
-    with_guest(scenario)
-
-
 @pytest.mark.parametrize(
     ("wrapper", "cause"),
     [(("no-such-wrapper",), "no-such-wrapper"), (("sh", "-c", "echo no namespaces >&2"), "no namespaces")],
 )
 def test_a_failed_start_names_its_cause(wrapper, cause):
+    async def start():
+        await Guest.start(Launch(wrapper, None, "/", {}, None), await LocalLink.create(None))
+
     with pytest.raises(GuestFailed, match=cause):
-        asyncio.run(Guest.start(Launch(wrapper, None, "/", {}, None), yr.InvokeOptions()))
+        asyncio.run(start())

@@ -22,7 +22,6 @@ class GuestActor:
 
     def start(self, wrapper: list[str], python: str | None, bundle: bytes, greeting: bytes) -> bool:
         """Run the zipped guest package `bundle`, and send it `greeting` first."""
-        self._launch = (wrapper, python, bundle, greeting)
         env = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
         env["MALLOC_ARENA_MAX"] = "1"  # Otherwise each thread of the guest keeps its own freed memory.
         self._turn = 0
@@ -47,11 +46,6 @@ class GuestActor:
             self._socket.sendall(greeting)
         return True
 
-    def restart(self) -> bool:
-        """Replace the guest, whose last caller may have left it in the middle of a frame."""
-        self.stop(0)
-        return self.start(*self._launch)
-
     def exchange(self, order: tuple[int, bytes, int]) -> bytes:
         """Write `data`, then wait for up to about `listen` bytes from the guest if that is not 0.
 
@@ -75,6 +69,9 @@ class GuestActor:
         if not hasattr(self, "_process") or self._socket.fileno() < 0:
             return ""
         self._socket.shutdown(socket.SHUT_RDWR)
+        with self._turn_changed:  # An exchange may be waiting for one that the network lost.
+            self._turn = sys.maxsize
+            self._turn_changed.notify_all()
         try:
             complaint = self._process.communicate(timeout=patience)[1]
         except subprocess.TimeoutExpired:

@@ -6,25 +6,19 @@ call, and a slow call holds no thread and delays no other.
 """
 
 import asyncio
-import concurrent.futures
 import contextlib
 import dataclasses
 import functools
 import itertools
 import marshal
 from collections import deque
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Self
-
-import yr
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol, Self
 
 from adx_shim.engine import runtime
-from adx_shim.engine.actor import GuestActor
 from adx_shim.engine.bundle import guest_bundle
 from adx_shim.guest import wire
 
-# One exchange that listens, one that writes, and stop(), which must get past both.
-ACTOR_CONCURRENCY = 3
 # Far below the 100 MiB that a cluster carries in one call.
 MAX_EXCHANGE_BYTES = 4 * 2**20
 # A guest that owes answers is pinged this often, and given up after this many silent rounds. The
@@ -52,6 +46,33 @@ class Launch:
     cwd: str
     env: Mapping[str, str]
     drop_to: int | None
+
+
+# The argument of `GuestActor.exchange`.
+Order = tuple[int, bytes, int]
+
+
+class Outcome(Protocol):
+    def result(self) -> bytes: ...
+
+
+class Link(Protocol):
+    """The methods of `GuestActor`, called through yr."""
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether the actor is out of reach just now, so that silence is not its guest's fault."""
+
+    async def start(self, wrapper: list[str], python: str | None, bundle: bytes, greeting: bytes) -> None: ...
+
+    def exchange(self, order: Order, trace_id: str | None, done: Callable[[Outcome], None]) -> None:
+        """`done` is called on the running loop, at the latest soon after `stop`."""
+
+    async def stop(self, patience: float) -> str:
+        """End the guest, and return its complaint. Never raises."""
+
+    async def close(self) -> None:
+        """Let go of the actor, once every exchange is done."""
 
 
 class Reply(NamedTuple):
@@ -125,9 +146,9 @@ class Call:
 class Guest:
     """A running guest. `busy` says that a background command or a terminal is running in it."""
 
-    def __init__(self, proxy: Any) -> None:
-        self.proxy = proxy
+    def __init__(self, link: Link) -> None:
         self.busy = False
+        self._link = link
         self._loop = asyncio.get_running_loop()
         self._calls: dict[int, Call] = {}
         self._call_ids = itertools.count(1)
@@ -142,23 +163,17 @@ class Guest:
         self._teardown: asyncio.Task[str] | None = None
 
     @classmethod
-    async def start(cls, launch: Launch, options: Any) -> Self:
-        """Create the actor with `options`, a `yr.InvokeOptions`, and wait until its guest answers."""
-        options = dataclasses.replace(options, concurrency=ACTOR_CONCURRENCY, skip_serialize=False)
+    async def start(cls, launch: Launch, link: Link) -> Self:
+        """Have the actor start a guest, in place of any that it has, and wait until that answers."""
         settings = {"cwd": launch.cwd, "env": dict(launch.env), "drop_to": launch.drop_to}
         greeting = wire.frame(0, wire.CALL, marshal.dumps(settings))
+        guest = cls(link)
         try:
-            guest = cls(await asyncio.to_thread(GuestActor.options(options).invoke))  # type: ignore[attr-defined]
-        except Exception as error:
-            raise GuestFailed(f"yr could not create the instance: {_cause(error)}") from error
-        await guest._begin("start", list(launch.wrapper), launch.python, guest_bundle(), greeting)
-        return guest
-
-    @classmethod
-    async def attach(cls, proxy: Any) -> Self:
-        """Take over an actor that was restored or found again. Its files stay and its commands end."""
-        guest = cls(proxy)
-        await guest._begin("restart")
+            await link.start(list(launch.wrapper), launch.python, guest_bundle(), greeting)
+            await guest._await_first_answer()
+        except BaseException:
+            await guest.stop()
+            raise
         return guest
 
     @property
@@ -195,19 +210,15 @@ class Guest:
         await self._control("lifecycle.thaw")
 
     async def stop(self) -> None:
-        """Fail the calls in flight, end every process, and terminate the actor."""
+        """Fail the calls in flight, and end every process. The files stay."""
         await asyncio.shield(self._finish(GuestStopped, "the environment was stopped"))
 
-    async def _begin(self, method: str, *arguments: Any) -> None:
+    async def _await_first_answer(self) -> None:
         try:
-            await runtime.result(getattr(self.proxy, method).invoke(*arguments))
             await self._control("lifecycle.ping")
-        except Exception as error:
+        except GuestFailed as error:
             complaint = await asyncio.shield(self._finish(GuestFailed, "the guest did not start"))
-            raise GuestFailed(complaint or _cause(error)) from error
-        except asyncio.CancelledError:
-            await self.stop()
-            raise
+            raise GuestFailed(complaint or str(error)) from error
 
     async def _control(self, operation: str) -> None:
         reply = await self.call(operation)
@@ -252,26 +263,22 @@ class Guest:
         return trace_id, b"".join(parts)
 
     def _exchange(self, trace_id: str | None, data: bytes, listen: bool) -> None:
-        method = self.proxy.exchange
-        if trace_id:
-            method = method.options(yr.InvokeOptions(trace_id=trace_id))
-        turn = next(self._turns) if data else 0
+        order = (next(self._turns) if data else 0, data, MAX_EXCHANGE_BYTES if listen else 0)
         try:
-            reference = method.invoke((turn, data, MAX_EXCHANGE_BYTES if listen else 0))
+            self._link.exchange(order, trace_id, functools.partial(self._exchanged, listen))
         except Exception as error:
-            self._finish(GuestFailed, f"yr refused the call: {_cause(error)}")
+            self._finish(GuestFailed, f"yr refused the call: {runtime.cause(error)}")
             return
         self._exchanges += 1
         if listen:
             self._listening = True
         else:
             self._writing = True
-        runtime.when_done(reference, functools.partial(self._exchanged, listen))
         if not self._watching:
             self._watching = True
             self._loop.call_later(PING_SECONDS, self._watch)
 
-    def _exchanged(self, listened: bool, outcome: concurrent.futures.Future[bytes]) -> None:
+    def _exchanged(self, listened: bool, outcome: Outcome) -> None:
         self._exchanges -= 1
         if self._end:
             if not self._exchanges:
@@ -288,7 +295,9 @@ class Guest:
                 self._writing = False
                 outcome.result()
         except Exception as error:
-            self._finish(GuestFailed, f"the environment's guest process died: {_cause(error)}")
+            self._finish(
+                GuestFailed, f"the environment's guest process died or was cut off: {runtime.cause(error)}"
+            )
         if self._calls or self._outgoing or self.busy:
             self._pump_soon()
 
@@ -305,8 +314,9 @@ class Guest:
         if self._silent_pings >= MAX_SILENT_PINGS:
             self._finish(GuestFailed, "the environment's guest process stopped answering")
             return
-        self._silent_pings += 1
-        self._post(wire.frame(0, wire.CALL, marshal.dumps(("lifecycle.ping", {}))), None)
+        if not self._link.interrupted:
+            self._silent_pings += 1
+            self._post(wire.frame(0, wire.CALL, marshal.dumps(("lifecycle.ping", {}))), None)
         self._loop.call_later(PING_SECONDS, self._watch)
 
     def _finish(self, kind: type[GuestFailed], reason: str) -> asyncio.Task[str]:
@@ -321,18 +331,8 @@ class Guest:
         return self._teardown
 
     async def _tear_down(self) -> str:
-        # terminate() leaves running calls unanswered, so the guest goes first and they drain.
-        try:
-            complaint: str = await runtime.result(self.proxy.stop.invoke(EXIT_PATIENCE_SECONDS))
-        except Exception as error:  # The actor is gone already.
-            complaint = _cause(error)
+        complaint = await self._link.stop(EXIT_PATIENCE_SECONDS)
         if self._exchanges:
             await self._drained.wait()
-        await asyncio.to_thread(self.proxy.terminate)
-        runtime.release(self.proxy.instance_id)
+        await self._link.close()
         return complaint
-
-
-def _cause(error: Exception) -> str:
-    """yr puts a whole traceback in the text of a remote error."""
-    return str(getattr(error, "cause", None) or error)

@@ -1,117 +1,247 @@
 """Environments on a yr cluster."""
 
-from collections.abc import Mapping
+import asyncio
+import contextlib
+import logging
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import yr
+from msgspec.structs import replace
 
-from adx_shim import disk
-from adx_shim.engine import options
-from adx_shim.engine.actor import GuestActor
+from adx_shim import disk, limits
+from adx_shim.engine import driver, options
 from adx_shim.engine.backends import FILES, Node, Reach
 from adx_shim.engine.channel import Guest, GuestFailed, Launch
+from adx_shim.engine.cluster_actor import ClusterActor
+from adx_shim.engine.cluster_link import ClusterLink, FirstActorLink
+from adx_shim.engine.holdings import Holdings
 from adx_shim.engine.isolation import DEFAULT_CWD, variables
 from adx_shim.errors import ApiError
 from adx_shim.spec import Spec
 
+log = logging.getLogger(__name__)
 
-class _Pointer(msgspec.Struct):
+_LINKS = {1: FirstActorLink, 2: ClusterLink}
+# Two exchanges, a repeat of each, and room for repeats that were themselves cut off and for `end`.
+_CONCURRENCY = 8
+# The shim expires checkpoints itself. yr reads -1, which its SDK calls "for ever", as seven days.
+_CHECKPOINT_SECONDS = 2**31 - 1
+
+
+class Pointer(msgspec.Struct, frozen=True):
     """Where a cluster keeps an environment: in an instance, else in a checkpoint, else nowhere yet."""
 
+    # A name and its namespace. A restored instance has an id in place of the name, and no namespace.
     instance: tuple[str, str] | None = None
     checkpoint: str | None = None
-    # A home only borrows the checkpoint of the saved copy that it starts from.
+    # A paused home only borrows the checkpoint of its restore point.
     owns_checkpoint: bool = False
+    # Which class the instance runs, and the default working directory in it.
+    actor: int = 1
+    directory: str = "/tmp/workspace"
+    # With no sandbox, that directory is on the node itself.
+    owns_directory: bool = False
+
+    @property
+    def instance_id(self) -> str | None:
+        return "-".join(filter(None, reversed(self.instance))) if self.instance else None
 
     @staticmethod
-    def read(directory: Path) -> "_Pointer":
-        return msgspec.json.decode((directory / FILES).read_bytes(), type=_Pointer)
+    def read(directory: Path) -> "Pointer":
+        return msgspec.json.decode((directory / FILES).read_bytes(), type=Pointer)
 
     async def write(self, directory: Path) -> None:
         await disk.in_thread(disk.write_atomically, directory / FILES, msgspec.json.encode(self))
 
 
 class Cluster:
-    """An environment is a detached yr instance, and a saved copy is a yr checkpoint."""
+    """An environment is a detached yr instance, and a saved copy is a yr checkpoint.
+
+    Only `discard` and a pause end an instance. With `sandboxed`, none is accepted outside a sandbox.
+    """
 
     limit_mechanism = "cluster"
     network: Reach = "unconfined"
 
+    def __init__(self, holdings: Path, sandboxed: bool) -> None:
+        self._sandboxed = sandboxed
+        self._instances = Holdings(holdings / "instances", _terminate)
+        self._checkpoints = Holdings(holdings / "checkpoints", yr.delete_checkpoint)
+
+    def release_orphans(self, collections: Iterable[Path]) -> None:
+        """Free what a crash left on the cluster: whatever no pointer below `collections` leads to."""
+        try:
+            pointers = [Pointer.read(file.parent) for top in collections for file in top.rglob(FILES)]
+        except (OSError, msgspec.DecodeError) as error:
+            log.error("nothing is freed on the cluster, because a file named %s is damaged: %s", FILES, error)
+            return
+        self._instances.release_all_but({pointer.instance_id for pointer in pointers})
+        self._checkpoints.release_all_but({pointer.checkpoint for pointer in pointers})
+
     def why_not(self, topic: str, spec: Spec, restoring: bool) -> str | None:
-        passed_on = ("image", "rootfs", "runtime", "cpu", "memory", "ports", "mounts", "env")
-        if topic not in (*passed_on, "extra_config", "extra_config.user"):
-            return "yr has no option for it; leave it out"
-        return "a checkpoint is restored as it was; leave it out" if restoring else None
+        return options.why_not(topic, spec, restoring)
 
     async def prepare(self, spec: Spec) -> Spec:
+        if spec.idle_action == "pause" and (executor := options.executor(spec)) != options.SANDBOXD:
+            raise ApiError(501, f"idleAction pause needs checkpoints, which yr's {executor} executor lacks")
         return spec
 
     async def furnish(self, home: Path, saved: Path | None) -> None:
-        await _Pointer(checkpoint=_Pointer.read(saved).checkpoint if saved else None).write(home)
+        # Restored at once, so that a reload that fails has not yet given up the instance that it replaces.
+        await (self._restore(Pointer.read(saved), home) if saved else Pointer().write(home))
 
     async def launch(
         self, identifier: str, spec: Spec, home: Path, volumes: Mapping[str, Path], trace_id: str | None
     ) -> Guest:
         if volumes:
             raise ApiError(501, "volumes are directories of this machine, which a cluster cannot mount")
-        pointer = _Pointer.read(home)
-        if pointer.instance:
-            # Never a fresh instance in its place: that would pass an empty environment off as this one.
-            return await Guest.attach(await _ask("find the instance", yr.get_instance, *pointer.instance))
-        if pointer.checkpoint:
-            proxy = await _ask("restore the checkpoint", GuestActor.snapstart, pointer.checkpoint)  # type: ignore[attr-defined]
-            guest = await Guest.attach(proxy)
-            instance = (await _ask("name the instance", lambda: proxy.real_id), "")
-        else:
-            mapped = options.invoke_options(spec, identifier, trace_id)
-            mapped.custom_extensions["lifecycle"] = "detached"
-            cwd = spec.cwd or f"/tmp{DEFAULT_CWD}"
-            guest = await Guest.start(Launch((), None, cwd, variables(spec, cwd), None), mapped)
-            instance = (mapped.name, mapped.namespace)
-        try:
-            await _Pointer(instance).write(home)
-        except OSError:
-            await guest.stop()
-            raise
-        return guest
+        # Never a fresh instance for one that is lost: that would pass an empty environment off as this one.
+        pointer = await self._running(home) or await self._create(identifier, spec, home, trace_id)
+        cwd = posixpath.join(pointer.directory, spec.cwd) if spec.cwd else pointer.directory
+        launch = Launch((), None, cwd, variables(spec, pointer.directory), None)
+        with _asking("reach the instance"):
+            return await Guest.start(launch, _LINKS[pointer.actor](pointer.instance_id or ""))
 
     async def save(self, guest: Guest | None, home: Path, into: Path, seconds: int, pause: bool) -> int:
-        if guest:
-            proxy = guest.proxy
-        elif instance := _Pointer.read(home).instance:
-            proxy = await _ask("find the instance", yr.get_instance, *instance)
-        else:
-            raise ApiError(409, "the environment has no running instance to save; resume it first")
-        # The shim expires checkpoints itself, so yr keeps them for ever.
-        checkpoint = await _ask("take a checkpoint", proxy.snapshot, -1, True)
-        await _Pointer(checkpoint=checkpoint, owns_checkpoint=True).write(into)
+        if not ((pointer := await self._running(home)) and (instance := pointer.instance_id)):
+            raise ApiError(409, "the environment has no instance to save")
+        proxy, checkpoint = driver.proxy_for(ClusterActor, instance), None
+        try:
+            if guest:  # Or a write could be answered after the checkpoint, and lost with the instance.
+                async with asyncio.timeout(seconds):
+                    await guest.freeze()
+            with _asking("take a checkpoint"):
+                checkpoint = await driver.persist(
+                    lambda: driver.ask(proxy.snapshot, _CHECKPOINT_SECONDS, True)
+                )
+            self._checkpoints.add(checkpoint)
+            saved = replace(pointer, instance=None, checkpoint=checkpoint)
+            await replace(saved, owns_checkpoint=True).write(into)
+            if pause:
+                await saved.write(home)
+        except Exception:
+            if checkpoint:
+                await self._checkpoints.release(checkpoint)
+            pause = False
+            raise
+        finally:
+            if guest and guest.alive:
+                await (guest.stop() if pause else guest.thaw())
         if pause:
-            await _Pointer(checkpoint=checkpoint).write(home)
-            await (guest.stop() if guest else _ask("stop the instance", proxy.terminate))
-        return 1  # yr does not tell a checkpoint's size.
+            await self._instances.release(instance)
+        return 1  # The SDK does not tell a checkpoint's size.
 
     async def discard(self, directory: Path) -> None:
-        pointer = _Pointer.read(directory)
-        if pointer.owns_checkpoint:
-            await _ask("delete the checkpoint", yr.delete_checkpoint, pointer.checkpoint)
-        elif instance := pointer.instance:
-            await _ask("stop the instance", lambda: yr.get_instance(*instance).terminate())
+        try:
+            pointer = Pointer.read(directory)
+        except (OSError, msgspec.DecodeError):  # The next start frees whatever it led to.
+            return
+        if pointer.checkpoint and pointer.owns_checkpoint:
+            await self._checkpoints.release(pointer.checkpoint)
+        elif instance := pointer.instance_id:
+            if pointer.owns_directory:
+                proxy = driver.proxy_for(ClusterActor, instance)
+                with contextlib.suppress(driver.ClusterError, TimeoutError):
+                    async with asyncio.timeout(limits.CLUSTER_ANSWER_SECONDS):
+                        await driver.persist(lambda: driver.invoke(proxy.erase, pointer.directory))
+            await self._instances.release(instance)
 
     async def leave(self, guest: Guest) -> None:
-        pass
+        await guest.stop()
 
     async def nodes(self, state: Path) -> list[Node]:
         none = {"CPU": 0.0, "Memory": 0.0, "Disk": 0.0}
+        with _asking("list its nodes"):
+            nodes = await driver.persist(lambda: driver.ask(yr.resources))
         return [
             Node(node["id"], node["status"], none | node["capacity"], none | node["allocatable"])
-            for node in await _ask("list its nodes", yr.resources)
+            for node in nodes
         ]
 
+    async def _running(self, home: Path) -> Pointer | None:
+        """The home's pointer, to an instance. None if it has had none yet."""
+        pointer = Pointer.read(home)
+        if pointer.instance:
+            return pointer
+        return await self._restore(pointer, home) if pointer.checkpoint else None
 
-async def _ask(purpose: str, call: Any, *arguments: object) -> Any:
+    async def _restore(self, saved: Pointer, home: Path) -> Pointer:
+        snapstart = ClusterActor.snapstart  # type: ignore[attr-defined]
+        with _asking("restore the checkpoint"):
+            instance = (await driver.persist(lambda: driver.ask(snapstart, saved.checkpoint))).instance_id
+        pointer = replace(saved, instance=(instance, ""), checkpoint=None, owns_checkpoint=False)
+        try:
+            self._instances.add(instance)
+            await pointer.write(home)
+        except OSError:
+            await self._instances.release(instance)
+            raise
+        return pointer
+
+    async def _create(self, identifier: str, spec: Spec, home: Path, trace_id: str | None) -> Pointer:
+        """The pointer comes first, so that the `discard` of a failed create finds whatever was made."""
+        name = options.instance_name(identifier)
+        asked = options.invoke_options(spec, name, self._sandboxed, trace_id)
+        asked.concurrency = _CONCURRENCY
+        bare = "rootfs" not in asked.custom_extensions
+        # A user other than root, or a root that is read-only, leaves only /tmp to write to.
+        writable_root = not (bare or spec.user or "readonly" in (spec.rootfs or ""))
+        pointer = Pointer(
+            instance=(name, options.NAMESPACE),
+            actor=max(_LINKS),
+            directory=DEFAULT_CWD if writable_root and spec.runtime != "supervisor" else f"/tmp/adx-{name}",
+        )
+        self._instances.add(pointer.instance_id or "")
+        await pointer.write(home)
+
+        async def attempt() -> bytes:
+            # A repeat meets the instance that the first attempt made, if any. A create's error shows in
+            # the first call.
+            proxy = await driver.ask(ClusterActor.options(asked).invoke)  # type: ignore[attr-defined]
+            try:
+                return await driver.invoke(proxy.prepare)
+            finally:
+                driver.forget(proxy.instance_id)
+
+        with _asking("create the instance", creating=True):
+            async with asyncio.timeout(spec.create_seconds):
+                by_sandboxd = await driver.persist(attempt)
+        if self._sandboxed and not by_sandboxd and options.executor(spec) == options.SANDBOXD:
+            raise ApiError(
+                501,
+                "this cluster cannot isolate the environment: it started a plain process, which ignores any "
+                "image. Give its function a rootfs, create with the runtime docker or supervisor, or start "
+                "the shim with --isolation none.",
+            )
+        if bare:
+            await (pointer := replace(pointer, owns_directory=True)).write(home)
+        return pointer
+
+
+def _terminate(instance: str) -> None:
+    driver.proxy_for(ClusterActor, instance).terminate()
+
+
+@contextlib.contextmanager
+def _asking(purpose: str, creating: bool = False) -> Iterator[None]:
+    """Turn yr's failure into the answer that tells a caller what to do about it."""
     try:
-        return await disk.in_thread(call, *arguments)
-    except Exception as error:  # The SDK raises plain RuntimeError, ValueError and others alike.
-        raise GuestFailed(f"yr could not {purpose}: {error}") from error
+        yield
+    except TimeoutError:
+        raise ApiError(504, f"yr could not {purpose} in time") from None
+    except driver.ClusterError as error:
+        message = f"yr could not {purpose}: {error}"
+        if error.undelivered:
+            raise ApiError(503, message) from error
+        if error.timed_out:
+            raise ApiError(504, message) from error
+        if error.exhausted:
+            raise ApiError(429, message) from error
+        if error.invalid and creating:
+            raise ApiError(400, message) from error
+        if "is not supported" in message:  # Its code is a general one.
+            raise ApiError(501, message) from error
+        raise GuestFailed(message) from error

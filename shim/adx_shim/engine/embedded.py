@@ -1,6 +1,5 @@
 """Environments in this process's yr, each a directory on this machine."""
 
-import dataclasses
 import os
 import platform
 import shutil
@@ -8,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from adx_shim import disk, limits
-from adx_shim.engine import options
 from adx_shim.engine.backends import FILES, Node, Reach
 from adx_shim.engine.channel import Guest
 from adx_shim.engine.copying import Copier
 from adx_shim.engine.isolation import Unconfined
+from adx_shim.engine.local_link import LocalLink
 from adx_shim.spec import Spec
 
 
@@ -45,9 +44,7 @@ class Embedded:
         self, identifier: str, spec: Spec, home: Path, volumes: Mapping[str, Path], trace_id: str | None
     ) -> Guest:
         launch = await disk.in_thread(self._isolation.launch, spec, home / FILES, volumes)
-        mapped = options.invoke_options(spec, identifier if spec.name else None, trace_id)
-        # Local mode applies none of these, and a rootfs makes it wrap every result.
-        return await Guest.start(launch, dataclasses.replace(mapped, custom_extensions={}, runtime_env={}))
+        return await Guest.start(launch, await LocalLink.create(trace_id))
 
     async def save(self, guest: Guest | None, home: Path, into: Path, seconds: int, pause: bool) -> int:
         return await self._copier.save(guest, home, into, seconds, pause)

@@ -1,4 +1,4 @@
-"""Starts and stops yr, and turns its object references into asyncio futures."""
+"""Starts and stops yr, and turns local mode's object references into asyncio futures."""
 
 import asyncio
 import concurrent.futures
@@ -7,9 +7,9 @@ from typing import Any
 
 import yr
 
-from adx_shim.engine import local_mode
+from adx_shim.engine import driver, local_mode
 
-# Where local mode keeps its results. Empty on a cluster.
+# Where local mode keeps its results.
 _retained: list[dict[str, Any]] = []
 
 
@@ -18,12 +18,21 @@ def start(address: str | None) -> None:
     if address is None:
         _retained[:] = local_mode.start()
     else:
-        yr.init(yr.Config(server_address=address))
+        driver.start(address)
 
 
 def stop() -> None:
     yr.finalize()
     _retained.clear()
+
+
+def traced(method: Any, trace_id: str | None) -> Any:
+    return method.options(yr.InvokeOptions(trace_id=trace_id)) if trace_id else method
+
+
+def cause(error: Exception) -> str:
+    """yr puts a whole traceback in the text of an actor's error."""
+    return str(getattr(error, "cause", None) or error)
 
 
 def release(object_id: str) -> None:
@@ -41,12 +50,9 @@ def when_done(reference: Any, callback: Any) -> None:
         with contextlib.suppress(RuntimeError):  # The loop closed first.
             loop.call_soon_threadsafe(callback, future)
 
-    if _retained:
-        # Local mode passes its own future. get_future() would wrap that in a reference cycle, which
-        # holds each payload until the garbage collector next runs.
-        reference.on_complete(finished)
-    else:
-        reference.get_future().add_done_callback(finished)
+    # get_future() would wrap yr's future in a reference cycle, which holds each payload until the garbage
+    # collector next runs.
+    reference.on_complete(finished)
 
 
 async def result(reference: Any) -> Any:

@@ -167,9 +167,8 @@ class Environment:
             await self._commit(self.record)
             (self._home / DEBRIS).unlink()
         except Exception:
-            if self.guest:
-                await self.guest.stop()
-            await self._state.remove(self._home)
+            await self._stop()
+            await self._state.remove(self._home, self._backend.discard)
             raise
         self._last_used = time.monotonic()
 
@@ -190,7 +189,7 @@ class Environment:
             old = self.record.spec
             await self._commit(replace(self.record, spec=change(old)))
             if relaunch and relaunch(old) and self._live_guest:
-                await self._stop(self._home)
+                await self._stop()
                 if not self.record.paused:
                     await self._run()
 
@@ -225,7 +224,8 @@ class Environment:
                 raise ApiError(409, f"sandbox {self.id} has no restore point to reload; a pause makes one")
             async with self._state.draft() as draft:
                 await self._backend.furnish(draft, self._home / point.directory)
-                await self._stop(self._home)
+                await self._stop()
+                await self._backend.discard(self._home)
                 draft.rename(self._home / _INCOMING)
             debris = self._finish_reload()
             try:
@@ -254,7 +254,8 @@ class Environment:
             withdrawn = self._state.withdraw(self._home)
             self.gone, self.why_gone = True, why
             self.tunnel.close()
-            await self._stop(withdrawn)
+            await self._stop()
+            await self._backend.discard(withdrawn)
             if point := self.record.restore_point:
                 await self._backend.discard(withdrawn / point.directory)
             await self._state.erase(withdrawn)
@@ -300,9 +301,10 @@ class Environment:
         if guest := self._live_guest:
             await guest.thaw()
 
-    async def _stop(self, home: Path) -> None:
+    async def _stop(self) -> None:
         self._stopped = self.guest
-        await (self.guest.stop() if self.guest else self._backend.discard(home))
+        if self.guest:
+            await self.guest.stop()
 
     async def _save(self, into: Path, seconds: int, pause: bool) -> int:
         return max(1, await self._backend.save(self._live_guest, self._home, into, seconds, pause))

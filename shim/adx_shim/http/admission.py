@@ -32,7 +32,7 @@ class Admission:
         self._screen()
 
     async def complete(self) -> Admitted:
-        seconds = self._request.create_seconds
+        seconds = self._request.spec.create_seconds
         while True:
             try:
                 async with asyncio.timeout(seconds):

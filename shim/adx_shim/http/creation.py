@@ -58,9 +58,6 @@ class Creation:
             _refuse_conflicts(request, extra)
         check_mounts(extra.volume_mounts)
         self.snapshot_id = request.snapshot_id or None
-        self.create_seconds = min(
-            request.create_timeout_seconds or limits.DEFAULT_CREATE_SECONDS, limits.LONGEST_SECONDS
-        )
         self._derive(request, extra)
 
     def drop(self, fields: Collection[str]) -> None:
@@ -215,6 +212,12 @@ def _specification(request: schemas.CreateRequest, extra: schemas.ExtraConfig, d
         idle_action=request.idle_action,
         retention_seconds=schemas.retention_seconds(pause.retention, limits.DEFAULT_RETENTION_SECONDS),
         copy_seconds=pause.timeout_seconds or limits.DEFAULT_COPY_SECONDS,
+        create_seconds=min(
+            request.create_timeout_seconds or limits.DEFAULT_CREATE_SECONDS, limits.LONGEST_SECONDS
+        ),
+        schedule_seconds=min(
+            request.schedule_timeout_seconds or limits.DEFAULT_SCHEDULE_SECONDS, limits.LONGEST_SECONDS
+        ),
         resources=Resources(
             cpu=None if request.cpu is UNSET else request.cpu,
             memory=None if request.memory is UNSET else request.memory,
