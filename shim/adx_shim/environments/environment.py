@@ -16,7 +16,7 @@ from adx_shim.engine.backends import FILES, Backend
 from adx_shim.engine.channel import Guest, GuestFailed
 from adx_shim.environments.snapshots import Snapshot, Snapshots
 from adx_shim.environments.state import DEBRIS, StateDirectory
-from adx_shim.environments.tasks import uninterrupted
+from adx_shim.environments.tasks import spawn, uninterrupted
 from adx_shim.environments.volumes import Volumes
 from adx_shim.errors import ApiError
 from adx_shim.network.tunnel import Tunnel
@@ -78,6 +78,7 @@ class Environment:
         self._backend = backend
         self._lock = asyncio.Lock()
         self._stopped: Guest | None = None
+        self._erasing: asyncio.Task[None] | None = None
         self._calls = 0
         self._last_used = time.monotonic()
 
@@ -142,7 +143,8 @@ class Environment:
 
     def recover(self) -> None:
         """Finish or drop what a crash interrupted."""
-        self._finish_reload()
+        if (self._home / _INCOMING).exists():
+            self._finish_reload()
         point = self.record.restore_point
         if point and not (self._home / point.directory).exists():
             if self.record.paused:
@@ -200,6 +202,7 @@ class Environment:
                 directory, size = old.directory, old.size
             else:
                 directory = f"restore-{os.urandom(4).hex()}"
+                await self._erased()
                 async with self._state.draft() as draft:
                     size = await self._save(draft, copy_seconds, pause=True)
                     draft.rename(self._home / directory)
@@ -213,7 +216,9 @@ class Environment:
                 raise
             self._stopped = self.guest if self.died else self._stopped  # A cluster's pause ends the guest.
             if old and old.directory != directory:
-                await self._state.remove(self._home / old.directory, self._backend.discard)
+                replaced = self._state.withdraw(self._home / old.directory)
+                await self._backend.discard(replaced)
+                self._erase_behind(replaced)
             return point
 
     async def reload(self) -> None:
@@ -222,17 +227,14 @@ class Environment:
             point = self.record.restore_point
             if point is None or self.restore_point_expired():
                 raise ApiError(409, f"sandbox {self.id} has no restore point to reload; a pause makes one")
+            await self._erased()
             async with self._state.draft() as draft:
                 await self._backend.furnish(draft, self._home / point.directory)
                 await self._stop()
                 await self._backend.discard(self._home)
                 draft.rename(self._home / _INCOMING)
-            debris = self._finish_reload()
-            try:
-                await self._run()
-            finally:
-                for path in debris:
-                    await self._state.erase(path)
+            self._erase_behind(self._finish_reload())
+            await self._run()
 
     async def snapshot(self, snapshots: Snapshots, name: str | None, seconds: int) -> Snapshot:
         async with self._change():
@@ -258,7 +260,7 @@ class Environment:
             await self._backend.discard(withdrawn)
             if point := self.record.restore_point:
                 await self._backend.discard(withdrawn / point.directory)
-            await self._state.erase(withdrawn)
+            await asyncio.gather(self._state.erase(withdrawn), self._erased())
 
     @contextlib.asynccontextmanager
     async def _change(self) -> AsyncIterator[None]:
@@ -314,16 +316,25 @@ class Environment:
         await self._state.write_record(self._home, record)
         self.record = record
 
-    def _finish_reload(self) -> list[Path]:
-        """Put incoming files in place. Each step is one rename, so this can be run again after a crash."""
-        incoming, files, debris = self._home / _INCOMING, self._home / FILES, []
+    def _erase_behind(self, withdrawn: Path) -> None:
+        """The answer need not wait for replaced files to go. The next copy does, so they cannot pile up."""
+        self._erasing = spawn(self._state.erase(withdrawn))
+
+    async def _erased(self) -> None:
+        if self._erasing:
+            await self._erasing
+
+    def _finish_reload(self) -> Path:
+        """Put incoming files in place, and withdraw the old ones.
+
+        Each step is one rename, so this can be run again after a crash.
+        """
+        incoming, files = self._home / _INCOMING, self._home / FILES
         if (incoming / FILES).exists():
             if files.exists():
                 files.rename(incoming / "old")
             (incoming / FILES).rename(files)
-        if incoming.exists():
-            debris.append(self._state.withdraw(incoming))
-        return debris
+        return self._state.withdraw(incoming)
 
 
 def _resumed(record: Record) -> Record:

@@ -109,7 +109,8 @@ class Preparations:
     async def _prepare(self, identifier: str, order: Order) -> None:
         preparation = self._all[identifier]
         try:
-            spec, unapplied = await order.admit()
+            with self._state.unnamed():
+                spec, unapplied = await order.admit()
             snapshot_id = await self._capture(preparation.seed, spec, order)
             preparation = replace(preparation, snapshot_id=snapshot_id, unapplied=unapplied)
         except Exception as error:

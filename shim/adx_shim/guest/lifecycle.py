@@ -121,12 +121,19 @@ def _stop_all() -> set[int]:
     parents = {member.parent for member in family.values()}
     deadline = time.monotonic() + limits.STOP_SECONDS
     for pid in filter(parents.__contains__, family):
-        with contextlib.suppress(OSError, IndexError):
-            os.kill(pid, signal.SIGSTOP)
-            while _Process(pid).state in b"RS" and time.monotonic() < deadline:
-                time.sleep(0.0005)
+        _signal(pid, signal.SIGSTOP)
+        _await_stop(pid, deadline)
     _signal_all(signal.SIGSTOP)
+    # A signal is only a request: a write or a rename under way would go on beneath the copy.
+    for pid in _family():
+        _await_stop(pid, deadline)
     return stopped_already
+
+
+def _await_stop(pid: int, deadline: float) -> None:
+    with contextlib.suppress(OSError, IndexError):
+        while _Process(pid).state in b"RS" and time.monotonic() < deadline:
+            time.sleep(0.0005)
 
 
 def _signal_all(number: int) -> None:

@@ -35,7 +35,7 @@ SHELL_POLL_SECONDS = 0.05
 # How long to wait for a shell's prompt before typing anyway.
 PROMPT_SECONDS = 2.0
 
-# How long a freeze waits for parents to stop before it stops their children anyway.
+# How long a freeze waits for processes to stop before it goes on anyway.
 STOP_SECONDS = 2.0
 
 # The names and paths in one search result. execd refuses 717,000 bytes of them and passes 9,000

@@ -90,7 +90,8 @@ class Operations:
         @tasks.uninterrupted
         async def attempt() -> Result | ApiError:
             try:
-                return await work()
+                with self._environments.state.unnamed():
+                    return await work()
             except ApiError as error:
                 if error_detail(error.status, self._dialect)["retry"] != "never":
                     raise
