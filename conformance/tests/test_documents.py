@@ -67,14 +67,15 @@ TOWER = "a0: &a0 []\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 
         (b"200: 1\n'200': 2\n", "2: duplicate key '200'"),
         (b"a: [1, 2\nb: 3\n", "2: did not find expected ',' or ']'"),
         (b"a: 1\nb: caf\xe9 noir\n", "2: .* save the file as UTF-8"),
-        (b"a: &a [*a]\n", r"1: the alias \*a has no finished anchor"),
+        (b"a: &a [*a]\n", "1: nested more than 150 levels deep, with aliases"),
+        (b"a: *b\n", "1: found undefined alias 'b'"),
         (b"a:\n  <<: 3\n", "2: `<<` takes a mapping"),
         (b"[a]: 1\n", "1: a key must be a string"),
         (b"a: !!python/object/apply:os.getcwd []\n", "1: the tag .* is not supported"),
         (b"a: 1\n---\nb: 2\n", "2: a second YAML document"),
         (b"a: 1e999\n", "1: this number is too large"),
-        (BOMB.encode(), "6: more than 300,000 values"),
-        (TOWER.encode(), "151: nested more than 150 levels"),
+        (BOMB.encode(), "1: more than 300,000 values"),
+        (TOWER.encode(), "1: nested more than 150 levels"),
         (b"[" * 100_000, "1: .*nest"),
         (b" " * (documents.MAX_BYTES + 1), " larger than the limit of 8 MiB"),
     ],
@@ -83,6 +84,10 @@ TOWER = "a0: &a0 []\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 
 def test_a_broken_file_is_refused_with_its_line(data, message):
     with pytest.raises(CannotRun, match=f"^bad.yaml:{message}"):
         documents.parse(data, "bad.yaml")
+
+
+def test_an_anchor_may_be_used_again():
+    assert documents.parse(b"[&a 1, *a, &a !!str 2, *a]", "a.yaml").value == [1, 1, "2", "2"]
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -2,13 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 import yaml
+from yaml.composer import Composer
+from yaml.cyaml import CParser  # type: ignore[attr-defined]
+from yaml.resolver import BaseResolver
 
 from adx_conformance.values.errors import CannotRun
 
@@ -32,7 +35,9 @@ _NUMBER = re.compile(
     r"|[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 )
 _YAML_TAG = "tag:yaml.org,2002:"
-_JSON_TAGS = {_YAML_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq")}
+# The tag of a scalar with neither quotes nor a tag.
+_PLAIN = "?"
+_JSON_TAGS = {_PLAIN, *(_YAML_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq"))}
 _ESCAPED_PAIR = re.compile(rb"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
 
 
@@ -76,12 +81,12 @@ def read(path: Path) -> Document:
     return parse(read_bytes(path), str(path))
 
 
-def decode(path: Path, type: type[T]) -> T:  # noqa: A002
-    """Read a file of ours into msgspec structs. They all have format 1."""
+def decode(path: Path, type: type[T], newest: int = 1) -> T:  # noqa: A002
+    """Read a file of ours into msgspec structs, unless its format is newer than `newest`."""
     document = read(path)
     version = document.value.get("format") if isinstance(document.value, dict) else None
-    if isinstance(version, int) and version > 1:
-        cause = f"format {version} is newer than format 1; upgrade adx-conformance"
+    if isinstance(version, int) and version > newest:
+        cause = f"format {version} is newer than format {newest}; upgrade adx-conformance"
         raise document.error(document.line(["format"]), cause)
     return document.convert(type)
 
@@ -116,7 +121,7 @@ def parse(data: bytes, name: str) -> Document:
         data = _ESCAPED_PAIR.sub(_unescape_pair, data)
     document = Document(name)
     try:
-        _Builder(document, yaml.parse(data, yaml.CSafeLoader)).build()
+        _Loader(data, document).load()
     except yaml.MarkedYAMLError as error:
         cause = str(error.problem)
         if error.context and error.context_mark:
@@ -137,96 +142,89 @@ def _unescape_pair(match: re.Match[bytes]) -> bytes:
     return msgspec.json.decode(b'"%s"' % match[1], type=str).encode() if match[1] else match[0]
 
 
-class _Builder:
-    """Builds values from libyaml's events, because its own composer has no bound on depth or on aliases."""
+class _Loader(Composer, CParser, BaseResolver):
+    """PyYAML's parser and composer, with bounds on their work. Its nodes know their lines."""
 
-    def __init__(self, document: Document, events: Iterator[Any]) -> None:
+    def __init__(self, data: bytes, document: Document) -> None:
+        CParser.__init__(self, data)
+        Composer.__init__(self)
+        BaseResolver.__init__(self)
         self.document = document
-        self.events = events
-        self.count = 0
-        self.deepest = 0
-        # Each anchor's value, with how many values and levels it stands for.
-        self.anchors: dict[str, tuple[Any, int, int]] = {}
+        self.depth = self.nodes = self.values = 0
 
-    def build(self) -> None:
-        starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
-        if next(starts, None):
-            self.document.value = self.value(next(self.events), 0)
-        for start in starts:
-            if self.value(next(self.events), 0) is not None:
+    def load(self) -> None:
+        if self.check_node():
+            self.document.value = self.value(self.get_node(), 0)
+        while self.check_node():
+            start = self.peek_event()
+            if self.value(self.get_node(), 0) is not None:
                 raise self.error(start, "a second YAML document starts here; a file holds one")
 
-    def error(self, event: Any, cause: str) -> CannotRun:
-        return self.document.error(event.start_mark.line + 1, cause)
+    def error(self, node: Any, cause: str) -> CannotRun:
+        return self.document.error(node.start_mark.line + 1, cause)
 
-    def spend(self, event: Any, count: int, depth: int) -> None:
-        self.count += count
-        self.deepest = max(self.deepest, depth)
-        if self.count > MAX_VALUES:
-            raise self.error(event, f"more than {MAX_VALUES:,} values, with aliases expanded")
+    def check_limits(self, node: Any, count: int, depth: int) -> None:
+        if count > MAX_VALUES:
+            raise self.error(node, f"more than {MAX_VALUES:,} values, with aliases expanded")
         if depth > MAX_DEPTH:
-            raise self.error(event, f"nested more than {MAX_DEPTH} levels deep")
+            raise self.error(node, f"nested more than {MAX_DEPTH} levels deep, with aliases expanded")
 
-    def value(self, event: Any, depth: int) -> Any:
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                raise self.error(event, f"the alias *{event.anchor} has no finished anchor before it")
-            value, count, height = self.anchors[event.anchor]
-            self.spend(event, count, depth + height)
-            return value
-        if event.tag and event.tag not in _JSON_TAGS:
-            raise self.error(event, f"the tag {event.tag!r} is not supported")
-        count, deepest, self.deepest = self.count, self.deepest, depth
-        self.spend(event, weight(getattr(event, "value", None)), depth)
-        if isinstance(event, yaml.ScalarEvent):
-            value = self.scalar(event)
-        elif isinstance(event, yaml.MappingStartEvent):
-            value = self.mapping(event, depth + 1)
-        else:
-            value = self.sequence(event, depth + 1)
-        if event.anchor:
-            self.anchors[event.anchor] = value, self.count - count, self.deepest - depth
-        self.deepest = max(self.deepest, deepest)
-        return value
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event: Any = self.peek_event()
+        self.nodes += 1
+        self.check_limits(event, self.nodes, self.depth)
+        if not isinstance(event, yaml.AliasEvent):
+            # YAML lets a later anchor take the name of an earlier one.
+            self.anchors.pop(event.anchor, None)
+        self.depth += 1
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
 
-    def scalar(self, event: Any) -> Any:
-        text = event.value
-        if event.tag == _YAML_TAG + "str" or (event.style and not event.tag):
+    def resolve(self, kind: type, value: Any, implicit: Any) -> Any:
+        return _PLAIN if kind is yaml.ScalarNode and implicit[0] else super().resolve(kind, value, implicit)
+
+    def value(self, node: Any, depth: int) -> Any:
+        self.values += weight(node.value)
+        self.check_limits(node, self.values, depth)
+        if node.tag not in _JSON_TAGS:
+            raise self.error(node, f"the tag {node.tag!r} is not supported")
+        if isinstance(node, yaml.ScalarNode):
+            return self.scalar(node)
+        if isinstance(node, yaml.MappingNode):
+            return self.mapping(node, depth + 1)
+        items = [self.value(item, depth + 1) for item in node.value]
+        places = ((None, node), *enumerate(node.value))
+        self.document.lines[id(items)] = {index: item.start_mark.line + 1 for index, item in places}
+        return items
+
+    def scalar(self, node: yaml.ScalarNode) -> Any:
+        text = node.value
+        if node.tag == _YAML_TAG + "str":
             return text
         if not (number := _NUMBER.fullmatch(text)):
             return _WORDS.get(text, text)
         if len(text) > 300 or not (number.lastgroup or math.isfinite(float(text))):
-            raise self.error(event, "this number is too large")
+            raise self.error(node, "this number is too large")
         return int(text, 10 if number["decimal"] else 0) if number.lastgroup else float(text)
 
-    def sequence(self, start: Any, depth: int) -> list[Any]:
-        items: list[Any] = []
-        lines = self.document.lines[id(items)] = {None: start.start_mark.line + 1}
-        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
-            lines[len(items)] = event.start_mark.line + 1
-            items.append(self.value(event, depth))
-        return items
-
-    def mapping(self, start: Any, depth: int) -> dict[str, Any]:
+    def mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
         members: dict[str, Any] = {}
-        lines = self.document.lines[id(members)] = {None: start.start_mark.line + 1}
+        lines = self.document.lines[id(members)] = {None: node.start_mark.line + 1}
         bases: list[Any] = []
-        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
-            key = self.value(event, depth)
-            if isinstance(event, yaml.ScalarEvent):
-                key = event.value
-            if not isinstance(key, str):
-                raise self.error(event, "a key must be a string")
+        for key_node, value_node in node.value:
+            if not isinstance(key := key_node.value, str):
+                raise self.error(key_node, "a key must be a string")
             if key in members:
-                raise self.error(event, f"duplicate key {key!r}, first on line {lines[key]}")
-            value = self.value(next(self.events), depth)
-            if key == "<<" and not getattr(event, "style", None):
-                merged = value if isinstance(value, list) else [value]
-                if not all(isinstance(base, dict) for base in merged):
-                    raise self.error(event, "`<<` takes a mapping or a list of mappings")
-                bases += merged
+                raise self.error(key_node, f"duplicate key {key!r}, first on line {lines[key]}")
+            self.values += weight(key)
+            value = self.value(value_node, depth)
+            if key == "<<" and key_node.tag == _PLAIN:
+                bases += value if isinstance(value, list) else [value]
+                if not all(isinstance(base, dict) for base in bases):
+                    raise self.error(key_node, "`<<` takes a mapping or a list of mappings")
             else:
-                members[key], lines[key] = value, event.start_mark.line + 1
+                members[key], lines[key] = value, key_node.start_mark.line + 1
         for base in bases:
             for key in [key for key in base if key not in members]:
                 members[key], lines[key] = base[key], self.document.lines[id(base)][key]
