@@ -1,6 +1,7 @@
 """The reverse tunnel in both forms. Most tests reach it through a port, and so cover that as well."""
 
 import concurrent.futures
+import contextlib
 import hashlib
 import json
 import os
@@ -225,6 +226,26 @@ def test_an_accepted_target_resolves_below_the_base(target):
     resolved = httpx.URL(urljoin("http://server:1/base/", sent.lstrip("/")))
     assert resolved.netloc == b"server:1"
     assert f"{os.path.normpath(unquote(resolved.path))}/".startswith("/base/")
+
+
+def test_no_socket_is_left_open(http, url, request):
+    environment = request.getfixturevalue(request.node.callspec.params["url"])
+    for path in ("/", "/bytes?size=3000000", "/cut") * 3:
+        with contextlib.suppress(httpx.RemoteProtocolError), http.stream("GET", url + path):
+            pass
+    # Its states 01 and 08 are ESTABLISHED and CLOSE_WAIT.
+    eventually(
+        lambda: environment.commands.run("grep -cE ' 0[18] ' /proc/net/tcp", timeout=20).stdout == "0\n"
+    )
+
+
+def test_a_connected_client_is_no_activity_and_one_that_left_is_not_awaited(execd_shim, outside):
+    with Environment(connection=execd_shim.connection(), upstream=outside.address, idle_timeout=1) as idle:
+        left = Environment(connection=execd_shim.connection(), upstream=outside.address, detached=True)
+        left.close()
+        with Sandbox(execd_shim, left.id) as sandbox:
+            assert status_of(sandbox.sh(f"timeout 10 {get('/')}")) == 503
+        eventually(lambda: Sandbox(execd_shim, idle.id).status is None)
 
 
 def test_a_client_of_the_first_version(execd_shim, outside, http, monkeypatch):

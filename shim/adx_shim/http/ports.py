@@ -171,12 +171,7 @@ class _Exchange:
     async def _answer(self, response: h11.Response | h11.InformationalResponse) -> None:
         fields = end_to_end(response.headers.raw_items())
         await self._send({"type": "http.response.start", "status": response.status_code, "headers": fields})
-        while True:
-            if (event := self._server.arrived()) is None:
-                self._connection.flush_head()
-                event = await self._server.receive()
-            if not isinstance(event, h11.Data):
-                break
+        while isinstance(event := await self._server.receive(self._connection.flush_head), h11.Data):
             await self._send({"type": "http.response.body", "body": event.data, "more_body": True})
         await self._send({"type": "http.response.body"})
         # A server that has stopped reading would never make room for the end.

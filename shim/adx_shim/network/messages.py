@@ -1,7 +1,8 @@
 """HTTP/1.1 over a stream, as a proxy needs it."""
 
+import asyncio
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import h11
 
@@ -11,6 +12,8 @@ Fields = list[tuple[bytes, bytes]]
 
 # Four times what common servers take.
 MAX_HEAD_BYTES = 128 * 2**10
+# One read can hold thousands of tiny chunks, which must not keep the event loop from other callers.
+_EVENTS_PER_TURN = 32
 _HOP_BY_HOP = frozenset(
     b"connection expect keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
     b"transfer-encoding upgrade".split()
@@ -24,14 +27,14 @@ class Conversation:
     def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], stream: Stream) -> None:
         self.state = h11.Connection(role, MAX_HEAD_BYTES)
         self.stream = stream
+        self._events = 0
 
-    def arrived(self) -> h11.Event | None:
-        """The next event, if it needs no waiting."""
-        event = self.state.next_event()
-        return event if isinstance(event, h11.Event) else None
-
-    async def receive(self) -> h11.Event:
-        while (event := self.arrived()) is None:
+    async def receive(self, before_waiting: Callable[[], None] = lambda: None) -> h11.Event:
+        self._events += 1
+        if not self._events % _EVENTS_PER_TURN:
+            await asyncio.sleep(0)
+        while not isinstance(event := self.state.next_event(), h11.Event):
+            before_waiting()
             self.state.receive_data(await self.stream.read())
         return event
 

@@ -132,14 +132,13 @@ class _Upload:
 
 async def _departure(caller: Conversation) -> None:
     """Raise once the caller has left, so that a request that nobody waits for gives up its turn."""
-    data = await caller.stream.read()
-    if not data:
-        raise ConnectionAbortedError
-    if caller.state.their_state is h11.DONE:
-        caller.state.receive_data(data)  # The next request, sent ahead.
-    else:
+    if caller.state.their_state is h11.SEND_BODY:
         while await caller.stream.read():  # The rest of a body that was answered early.
             pass
+    elif not caller.state.trailing_data[0]:
+        if not (data := await caller.stream.read()):
+            raise ConnectionAbortedError
+        caller.state.receive_data(data)  # The next request, sent ahead. No more is read until its turn.
     await asyncio.Event().wait()
 
 

@@ -89,7 +89,7 @@ class Tunnel:
                     task.cancel()
 
     async def _serve(self, guest: Guest, number: int, asked: spec.Tunnel) -> None:
-        with contextlib.suppress(OSError, GuestFailed), streams.adopt(guest, number) as caller:
+        with contextlib.suppress(OSError, GuestFailed, ValueError), streams.adopt(guest, number) as caller:
             if asked.upstream:
                 await _relay(caller, asked.upstream)
             else:

@@ -5,7 +5,7 @@ import base64
 import time
 
 import h11
-from websockets.frames import EXTERNAL_CLOSE_CODES, CloseCode, Frame, Opcode
+from websockets.frames import DATA_OPCODES, EXTERNAL_CLOSE_CODES, CloseCode, Frame, Opcode
 from websockets.protocol import OPEN, SERVER, Protocol
 from websockets.utils import accept_key
 
@@ -18,6 +18,8 @@ from adx_shim.network.messages import Conversation, Fields, end_to_end, field
 # this many we wait until it has answered a ping, by when it has passed them on.
 _BURST = 32
 _CLOSE_SECONDS = 5
+# One read can hold thousands of tiny frames, which must not keep the event loop from other callers.
+_BYTES_PER_TURN = 16 * 2**10
 
 
 async def relay(caller: Conversation, exchange: Exchange, path: str, fields: Fields) -> None:
@@ -65,27 +67,31 @@ class _Relay:
         await self._flush()
 
     async def _outward(self, data: bytes) -> None:
-        parts: list[Frame] = []
+        binary, message = False, bytearray()
         while True:
-            self._socket.receive_data(data)
+            self._socket.receive_data(data[:_BYTES_PER_TURN])
             for frame in self._socket.events_received():
                 assert isinstance(frame, Frame)
-                if frame.opcode in (Opcode.TEXT, Opcode.BINARY, Opcode.CONT):
-                    parts.append(frame)
+                if frame.opcode in (Opcode.TEXT, Opcode.BINARY):
+                    binary, message = frame.opcode is Opcode.BINARY, bytearray()
+                if frame.opcode in DATA_OPCODES:
+                    message += frame.data
                     if frame.fin:
-                        await self._pass_on(parts[0].opcode, b"".join(part.data for part in parts))
-                        parts = []
+                        await self._pass_on(message, binary)
             await self._flush()
             if close := self._socket.close_rcvd:
                 if not self._exchange.settled:
                     self._exchange.settled = True
                     await self._exchange.send("ws_close", code=close.code, reason=close.reason)
                 return
-            if self._socket.parser_exc or not (data := await self._stream.read()):
+            if self._socket.parser_exc:
+                return
+            if data := data[_BYTES_PER_TURN:]:
+                await asyncio.sleep(0)
+            elif not (data := await self._stream.read()):
                 return
 
-    async def _pass_on(self, opcode: Opcode, message: bytes) -> None:
-        binary = opcode is Opcode.BINARY
+    async def _pass_on(self, message: bytearray, binary: bool) -> None:
         await self._exchange.send("ws_message", data=message if binary else message.decode(), binary=binary)
         self._sent += 1
         if not self._sent % _BURST:
