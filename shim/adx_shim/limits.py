@@ -4,6 +4,15 @@ MIB = 2**20
 
 # The design's limit for one JSON request. Uploads stream and have none.
 MAX_BODY_BYTES = 512 * MIB
+# What is not the `data` of a write, and how many values that may hold: more than Linux passes to a program.
+# They bound the time for which decoding one request holds up all others.
+MAX_ARGUMENTS_BYTES = 32 * MIB
+MAX_JSON_VALUES = 2**18
+# Bodies above the first size share the second, and wait their turn. One that is larger still goes alone.
+LARGE_BODY_BYTES = MIB
+BODY_BUDGET_BYTES = 256 * MIB
+# After an early answer, how long the rest of the request may pause while it is read and dropped.
+LINGER_SECONDS = 2
 # A create request is a few kilobytes, besides its variables.
 MAX_MANAGEMENT_BODY_BYTES = 4 * MIB
 # The contract's bound on a request id, and the design's on a trace id.

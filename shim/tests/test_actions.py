@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from adx_shim.actions.request import ACTIONS
+from adx_shim.actions.base import ACTIONS, InvalidRequest
+from adx_shim.actions.request import parse
+from adx_shim.dialect import PY
 from shim_process import eventually
 
 pytest_plugins = ["dataplane_support"]
@@ -65,12 +67,62 @@ def test_invalid_requests_are_400_and_change_nothing(either):
     assert either.call("file.list", path=".")["entries"] == []
 
 
-def test_every_name_is_served_and_missing_args_are_empty_args(execd):
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        ({}, "action is required"),
+        ({"action": "no.such"}, "unsupported action: no.such"),
+        ({"action": "file.read", "args": []}, "args must be an object"),
+        ({"action": "file.read", "args": {}}, "path is required"),
+        ({"action": "file.list", "args": {"path": "a", "depth": "1"}}, "depth must be an integer"),
+        ({"action": "file.stat", "args": {"path": "a", "to": 1}}, "unknown field to"),
+        ({"action": "process.exec", "args": {"cmd": "a", "timeout": -1}}, "timeout must be non-negative"),
+        (
+            {"action": "process.start", "args": {"command_id": "/"}},
+            "command_id must be 1 to 128 of A-Z a-z 0-9 . _ : -",
+        ),
+    ],
+)
+def test_a_refusal_names_the_field(request_, message):
+    with pytest.raises(InvalidRequest) as refusal:
+        parse(json.dumps(request_).encode(), PY)
+    assert str(refusal.value) == message
+
+
+def test_every_name_is_served_and_fails_in_its_own_shape_without_args(execd):
     assert len(ACTIONS) == 35
+    answers = {}
     for action in ACTIONS:
         response = execd.post(json.dumps({"action": action}))
-        assert response.status_code == execd.invoke(action).status_code < 500
+        assert response.status_code < 500
         assert "unsupported" not in response.text
+        answers[action] = (response.status_code, response.json() | {"error": ...})
+    for action, status, fields in [
+        ("file.read", 400, {"data": None}),
+        ("file.write", 400, {"name": "", "path": "", "type": "", "size": 0}),
+        ("file.list", 400, {"entries": [], "error_code": "FILE_NOT_FOUND"}),
+        ("file.exists", 400, {}),
+        ("process.get", 404, {"status": "error", "error_code": "COMMAND_NOT_FOUND"}),
+    ]:
+        assert answers[action] == (status, fields | {"error": ...})
+
+
+def test_the_refusals_that_the_next_contract_names(either):
+    for action, args in [("process.exec", {"timeout": "1"}), ("file.list", {"path": ""})]:
+        assert either.answer(action, **args)[1].get("error_code") == (
+            None if either.py else "INVALID_ARGUMENT"
+        )
+    assert either.answer("file.mkdir", path="d", recursive=None)[1]["error_code"] == "INVALID_ARGUMENT"
+
+
+def test_a_command_may_be_longer_than_linux_lets_an_argument_be(py):
+    for size in (2**17 - 1, 2**17, 3_000_000):
+        script = 'cat; echo "$0 $#"; exit 3\n: '.ljust(size, "a")
+        assert py.call("process.exec", cmd=script) == {"stdout": "/bin/sh 0\n", "stderr": "", "exit_code": 3}
+    command = py.start(f": {'中' * 50_000}; cat", want_stdin=True)
+    py.call("process.send_stdin", command_id=command, data="heard", eof=True)
+    assert py.finish(command)["stdout"] == "heard"
+    assert py.call("process.exec", cmd="true \0" + "a" * 2**17)["exit_code"] == -1
 
 
 def test_health_and_an_unknown_environment(either):

@@ -1,5 +1,9 @@
 """Background commands and persistent shells. The dialects agree on these."""
 
+import pytest
+from adx_environment.shell.shell import Shell
+
+from dataplane_support import Workplace
 from shim_process import decoded, eventually
 
 pytest_plugins = ["dataplane_support"]
@@ -55,12 +59,32 @@ def test_output_past_the_cap_is_counted_and_the_exit_code_kept(py):
         assert (record[f"{stream}_total_bytes"], record[f"{stream}_truncated"]) == (5 * 2**20, True)
 
 
-def test_a_child_that_holds_the_output_is_heard_briefly_and_then_left_running(py):
+def test_a_command_ends_with_its_shell_and_children_are_still_heard(py):
     py.sh("mkfifo gate")
-    record = py.finish(py.start("(sleep 0.1; echo late; cat gate; echo more && touch survived) & echo up"))
-    assert (sorted(record["stdout"].split()), record["exit_code"]) == (["late", "up"], 0)
-    py.sh("echo > gate")
-    eventually(lambda: py.exists("survived"))
+    command = py.start("(cat gate; sleep 0.1; echo late) & echo up")
+    eventually(lambda: py.call("process.list")["processes"][0]["status"] == "SUCCEEDED")
+    assert py.call("process.kill", command_id=command)["status"] == "ALREADY_EXITED"
+    assert py.call("process.wait", command_id=command, timeout=0.1)["stdout"] == "up\n"
+    py.sh("echo through > gate")
+    assert py.call("process.get", command_id=command)["stdout"] == "up\nthrough\nlate\n"
+
+
+def test_a_retry_may_spell_its_directory_and_timeout_otherwise(py):
+    command = py.start("true", timeout=5)
+    for args, status in [
+        ({"timeout": 5.0001, "cwd": ""}, 200),
+        ({"timeout": 5.001}, 409),
+        ({"timeout": 1e308}, 409),
+    ]:
+        assert py.invoke("process.start", command_id=command, command="true", **args).status_code == status
+
+
+def test_an_environments_variables_lower_the_limits_of_its_commands(py_shim):
+    lower = {"EXECD_COMMAND_OUTPUT_LIMIT_BYTES": "3", "EXECD_COMMAND_REGISTRY_MAX_RECORDS": "1"}
+    with Workplace(py_shim, env=lower | {"EXECD_COMMAND_RESULT_TTL_SECS": "never"}) as place:
+        assert place.finish(first := place.start("echo hello"))["stdout"] == "hel"
+        place.start("true")
+        assert place.invoke("process.get", command_id=first).status_code == 410
 
 
 def test_stdin_refusals(py):
@@ -84,6 +108,48 @@ def test_a_shell_keeps_its_state_and_repeats_its_last_result(py):
     assert (result["exit_code"], result["stderr"]) == (3, "")
     assert "kept\r\n" in result["stdout"]
     assert py.call("shell.poll", session_id="s") == result
+
+
+@pytest.mark.parametrize("shell", ["/bin/bash", "/bin/sh"])
+def test_a_command_reaches_the_shell_as_it_was_sent(py, shell):
+    py.call("shell.create", session_id="s", shell=shell)
+    odd = "".join(map(chr, range(1, 128))).replace("'", "") + "中\n^a^b\n" + "x" * 20_000
+    for command, output in [
+        ("printf 'x\ty' | wc -c", "3"),
+        ('echo "wow!ok" !! !$', "wow!ok !! !$"),
+        ("cat <<END\n\ta\n!b\nEND\necho after # comment", "\ta\n!b\nafter"),
+        (f"printf %s '{odd}' > odd", ""),
+        ("echo __EXECD_DONE_7__ > /dev/tty; PS1=; test -t 0 && printf terminal", "terminal"),
+        ("read line; echo went on", "went on"),
+        ("exec > elsewhere 2>&1", ""),
+    ]:
+        result = py.run_in_shell(command)
+        assert (Shell._clean_output(result["stdout"]), result["exit_code"]) == (output, 0), command
+    assert py.call("file.read", path="odd")["data"] == odd
+
+
+@pytest.mark.parametrize("shell", ["/bin/bash", "/bin/sh"])
+def test_an_incomplete_command_fails_and_the_shell_goes_on(py, shell):
+    py.call("shell.create", session_id="s", shell=shell)
+    py.run_in_shell("word=kept; cd /")
+    broken = [
+        "echo it's",
+        'echo "a',
+        "echo `a",
+        "echo $(a",
+        "echo ${a",
+        "if true; then",
+        "true &&",
+        "true |",
+        "(",
+        ")",
+    ]
+    for command in (*broken, "sh -c 'kill -INT $$'"):
+        assert py.run_in_shell(command)["exit_code"] != 0, command
+        assert Shell._clean_output(py.run_in_shell("echo $word $PWD")["stdout"]) == "kept /", command
+    for command in ("cat <<END\nunended", "echo a \\", "sh"):
+        assert py.run_in_shell(command)["exit_code"] == 0, command
+    assert py.run_in_shell("(exit 3)")["exit_code"] == 3
 
 
 def test_a_command_sent_before_the_last_has_ended_gets_its_own_result(py):
@@ -111,7 +177,7 @@ def test_a_shell_does_not_notice_a_pause(py):
 def test_a_shell_that_exits_says_so(py):
     py.call("shell.create", session_id="s", shell="/bin/sh")
     assert py.run_in_shell("exit 5")["exit_code"] == 5
-    assert py.invoke("shell.run", session_id="s", command="true").status_code == 400
+    assert py.run_in_shell("true") == {"status": "done", "stdout": "", "stderr": "", "exit_code": 5}
 
 
 def test_closing_a_shell_ends_its_command(py):

@@ -42,10 +42,11 @@ def test_the_design_examples(py):
 def test_failures_keep_the_shape_of_their_action(either):
     either.sh("touch file; ln -s loop loop")
     list_code = {} if either.py else {"error_code": "NOT_A_DIRECTORY"}
+    meant = {"name": "x", "type": "file"} if either.py else {"name": "", "type": ""}
     for action, args, shape in [
         ("file.read", {"path": "missing"}, {"data": None}),
         ("file.read", {"path": "nul\0"}, {"data": None}),
-        ("file.write", {"path": "file/x", "data": ""}, {"name": "", "path": "file/x", "type": "", "size": 0}),
+        ("file.write", {"path": "file/x", "data": ""}, {"path": "file/x", "size": 0, **meant}),
         ("file.list", {"path": "file"}, {"entries": [], **list_code}),
         ("file.search", {"path": "loop"}, {"entries": [], "error_code": "FILESYSTEM_ERROR"}),
     ]:
@@ -149,6 +150,44 @@ def test_names_that_are_not_utf8_or_need_escaping(execd):
     for action, size in (("file.list", 0), ("file.search", 4)):
         entries = execd.call(action, path=".")["entries"]
         assert [(entry["name"], entry["size"]) for entry in entries] == [("a\ufffdb", size), ('中"\\', 0)]
+
+
+def test_a_listing_goes_below_a_name_that_is_not_utf8(execd):
+    execd.sh(r"""d=$(printf 'a\377'); mkdir -p "$d/sub"; echo data > "$d/sub/f"; touch a😀""")
+    entries = execd.call("file.list", path=".", depth=3)["entries"]
+    assert paths({"entries": entries}) == ["a😀", "a\ufffd", "a\ufffd/sub", "a\ufffd/sub/f"]
+    assert {(entry["type"], entry["size"]) for entry in entries} == {("file", 0)}
+
+
+def test_making_a_directory_with_and_without_its_parents(py):
+    for path, recursive, status in [
+        ("a/b", False, 400),
+        ("a", False, 200),
+        ("a", False, 200),
+        ("y/.", True, 400),
+        ("c/./d/../e//", True, 200),
+    ]:
+        assert py.invoke("file.mkdir", path=path, recursive=recursive).status_code == status, path
+    assert py.sh("find * | sort").split() == ["a", "c", "c/d", "c/e"]
+
+
+def test_a_tree_goes_whatever_its_modes_and_nothing_outside_it_changes(py):
+    py.sh("mkdir -p out tree/ro/none; touch out/f tree/ro/f tree/ro/none/f; ln -s ../../out tree/ro/link")
+    py.sh("ln -s out link; chmod 0 tree/ro/none; chmod 500 out tree/ro tree")
+    assert [py.invoke("file.remove", path=path).status_code for path in ("link/", "out/.", "tree/..")] == [
+        400
+    ] * 3
+    py.call("file.remove", path="tree")
+    assert py.sh("ls . out; stat -c %a out").split() == [".:", "link", "out", "out:", "f", "500"]
+
+
+def test_a_tree_of_any_depth_is_made_and_removed(py):
+    deep = "a/" * 1500
+    py.call("file.mkdir", path=deep)
+    py.call("file.write", path=f"b/{deep}f", data="")
+    py.call("file.rename", old_path="b", new_path=f"{deep}b")  # Now past the longest path.
+    py.call("file.remove", path="a")
+    assert py.sh("ls") == ""
 
 
 def test_make_stat_rename_and_remove(either):

@@ -1,5 +1,7 @@
 """The rows of the manual's table of limits that no test of a feature reaches."""
 
+import contextlib
+import http.client
 import json
 import os
 import re
@@ -89,6 +91,24 @@ def test_the_body_and_the_depth_of_a_provider_command(py_shim):
         assert ("deeper" in py_shim.provider("volumes.list", a=nested).text) == (depth > 16)
 
 
+@pytest.mark.parametrize(
+    ("target", "headers", "status"),
+    [
+        (ENVIRONMENTS, {}, 413),
+        ("/nowhere", {}, 404),
+        ("/direct/a/upload", {}, 400),
+        ("/", {"A": "x" * 9000}, 431),
+    ],
+)
+def test_a_caller_that_sends_all_before_it_reads_sees_the_refusal(py_shim, target, headers, status):
+    for body in (bytes(16 * MIB), iter([bytes(MIB)] * 16)):
+        with contextlib.closing(
+            http.client.HTTPConnection("127.0.0.1", py_shim.port, timeout=30)
+        ) as connection:
+            connection.request("POST", target, body, headers)
+            assert connection.getresponse().status == status
+
+
 def test_headers(py_shim):
     def status(headers):
         return py_shim.http.get("/healthz", headers=headers).status_code
@@ -108,7 +128,6 @@ def test_the_length_of_ids(py):
 
 def test_a_websocket_message(py):
     with py.open_socket(WATCH) as watch:
-        watch.recv(30)
         # A masked binary frame that only announces its length.
         watch.socket.sendall(b"\x82\xff" + (16 * MIB + 1).to_bytes(8) + b"mask")
         with pytest.raises(ConnectionClosed, match="1009"):
@@ -225,14 +244,14 @@ def test_shells_and_their_output(small):
     small.call("shell.create", session_id="u")
     result = small.run_in_shell("seq 5000; (exit 3)")
     assert (result["exit_code"], result["stderr"]) == (3, "output past 1000 bytes was dropped")
-    assert 1000 <= len(result["stdout"]) < 6000
+    assert 1000 <= len(result["stdout"]) < 1100
 
 
 def test_commands_watched_on_one_socket(small):
     commands = [{"environmentId": small.id, "commandId": small.start("sleep 60")} for _ in range(3)]
     with small.open_socket(WATCH) as watch:
-        watch.recv(30)
         watch.send(json.dumps({"op": "subscribe", "commands": commands}))
+        watch.recv(30)
         news = [json.loads(watch.recv(30))["status"] for _ in commands]
     assert sorted(news) == ["REJECTED", "RUNNING", "RUNNING"]
 
@@ -286,6 +305,10 @@ def test_waits_are_bounded(tmp_path, isolation):
             eventually(lambda: "/download" in shim.log)
             assert len(until_closed(caller)) < 2**30
 
+    def silent_watcher():
+        with sandbox.open_socket(WATCH) as watch:
+            assert json.loads(watch.recv(30))["op"] == "ready"
+
     def stalls(action, status, **args):
         response = sandbox.invoke(action, **args)
         assert (response.status_code, "no progress" in response.text) == (status, True)
@@ -329,10 +352,10 @@ def test_waits_are_bounded(tmp_path, isolation):
         DEFAULT_COPY_SECONDS=0.00001,
         DRAIN_SECONDS=1,
     )
-    with shim, ThreadPoolExecutor(10) as pool:
+    with shim, ThreadPoolExecutor(11) as pool:
         shim.http.headers["Connection"] = "close"  # A pooled connection could be closed as it is reused.
         sandbox = Workplace(shim)
-        on_callers = (stalled_body, idle_connection, unfinished_head, unread_download)
+        on_callers = (stalled_body, idle_connection, unfinished_head, unread_download, silent_watcher)
         on_commands = (unwritten_fifo, unread_fifo, unread_stdin, unread_shell_command, finished_command)
         list(pool.map(lambda wait: wait(), (*on_callers, *on_commands, slow_copy)))
 

@@ -35,6 +35,17 @@ def test_a_terminal_takes_keys_sizes_and_eof(py):
     assert socket.close_code == 1000
 
 
+def test_eof_ends_a_partial_line_and_the_input(py):
+    with py.open_pty(
+        "sh", "-c", "stty -echo; echo ready; wc -c; timeout --foreground 0.2 cat; true"
+    ) as socket:
+        event(socket)
+        socket.recv(30)
+        for message in (b"abc", "STDIN_EOF", b"unheard\n"):
+            socket.send(message)
+        assert rest(socket)[0].split() == [b"4"]
+
+
 @pytest.mark.parametrize(("command", "ending"), [("true", "exited"), ("no-such-program", "error")])
 def test_a_quick_end_waits_for_the_callers_first_frame(py, command, ending):
     with py.open_pty(command) as socket:
@@ -113,6 +124,9 @@ def test_watch_reports_running_finished_and_unknown_commands(py):
 
     kept, dropped = py.start("sleep 60"), py.start("sleep 60")
     with py.open_socket(f"{V1}/commands/watch") as socket:
+        with pytest.raises(TimeoutError):
+            socket.recv(0.1)
+        tell("unsubscribe", kept)
         assert event(socket) == {
             "op": "ready",
             "protocolVersion": 1,

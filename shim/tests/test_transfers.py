@@ -4,12 +4,15 @@ import hashlib
 import io
 import os
 import re
+import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
 import httpx
 import pytest
 
+from adx_shim.guest import scratch
 from dataplane_support import Workplace
 from shim_process import descendants, eventually
 
@@ -54,14 +57,43 @@ def test_an_upload_keeps_the_mode_and_the_links_of_the_old_file(py):
 @pytest.mark.parametrize("kind", ["file", "tar"])
 @pytest.mark.parametrize("chunked", [False, True])
 def test_a_broken_upload_leaves_the_old_file_and_no_debris(py, kind, chunked):
+    def receiving():
+        descriptors = (
+            link for pid in descendants(py.shim.worker) for link in Path(f"/proc/{pid}/fd").glob("*")
+        )
+        return any(re.search(rf"{py.root}/.*\(deleted\)", os.path.realpath(link)) for link in descriptors)
+
     py.sh("echo old > f")
     content = tar_of(("f", bytes(4_000_000)))[:3_000_000]
     header = "Transfer-Encoding: chunked" if chunked else "Content-Length: 5000000"
     body = b"%x\r\n%b\r\n" % (len(content), content) if chunked else content
     with py.raw("POST", f"/upload?type={kind}&path={'f' if kind == 'file' else '.'}", f"{header}\r\n", body):
-        eventually(lambda: py.sh("ls -A") != "f\n")
-    eventually(lambda: py.sh("ls -A") == "f\n")
-    assert py.sh("cat f") == "old\n"
+        eventually(receiving)
+        assert py.sh("ls -A") == "f\n"  # So neither a snapshot nor a crash can keep any of it.
+    eventually(lambda: not receiving())
+    assert py.sh("ls -A; cat f") == "f\nold\n"
+
+
+def test_a_new_guest_clears_away_what_a_killed_one_was_putting_in_place(tmp_path, monkeypatch):
+    monkeypatch.setattr(scratch, "SPARE_DIRECTORY", str(tmp_path))
+    killed = "with s.named(sys.argv[1]) as name: os.makedirs(name + '/files', 0o500); os._exit(0)"
+    script = f"import os, sys, adx_shim.guest.scratch as s; s.SPARE_DIRECTORY = sys.argv[1]\n{killed}"
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    (tmp_path / ".adx-note.forged").write_text(str(kept := tmp_path / "kept"))
+    kept.touch()
+    with scratch.named(str(tmp_path)) as in_use:
+        os.mkdir(in_use)
+        assert len(list(tmp_path.glob(".adx-upload.*"))) == 2
+        scratch.sweep()
+        assert list(tmp_path.glob(".adx-upload.*")) == [Path(in_use)]
+    assert list(tmp_path.iterdir()) == [kept]
+
+
+def test_an_upload_writes_in_place_where_it_cannot_replace(py):
+    py.sh("mkdir d; echo old content > d/f; chmod 555 d; mkfifo pipe")
+    reader = py.start("cat pipe")
+    assert [py.upload(path, b"new").json()["size"] for path in ("d/f", "pipe", "/dev/null")] == [3] * 3
+    assert py.finish(reader)["stdout"] == py.sh("test -p pipe -a -c /dev/null && cat d/f") == "new"
 
 
 def test_a_resumable_upload_appears_only_on_commit(py):
@@ -73,7 +105,11 @@ def test_a_resumable_upload_appears_only_on_commit(py):
     assert [send("GET", "status"), send("POST", "commit")] == [(200, 0), (404, None)]
     assert py.upload("d/f", b"abc", uploadId="u/1").json()["offset"] == 3
     repeated = py.upload("d/f", bytes(6_000_000), uploadId="u/1", offset=0)
-    assert (repeated.status_code, repeated.json()["offset"]) == (409, 3)
+    assert (repeated.status_code, repeated.json()["offset"], repeated.json()["expected_offset"]) == (
+        409,
+        3,
+        3,
+    )
     py.upload("d/f", b"de", uploadId="u/1", offset=3)
     assert [send("GET", "status"), send("POST", "commit", totalSize=6)] == [(200, 5), (409, 5)]
     assert not py.exists("d/f")
@@ -85,7 +121,8 @@ def test_ranges(py):
     py.upload("f", b"0123456789")
     for wanted, status, content, span in [
         ("2-5", 206, b"2345", "bytes 2-5/10"),
-        ("8-" + "9" * 5000, 206, b"89", "bytes 8-9/10"),
+        (f"8-{2**64 - 1}", 206, b"89", "bytes 8-9/10"),
+        ("8-" + "9" * 5000, 200, b"0123456789", None),
         ("9-", 206, b"9", "bytes 9-9/10"),
         ("10-", 200, b"0123456789", None),
         ("5-2", 200, b"0123456789", None),
@@ -99,7 +136,7 @@ def test_ranges(py):
 def test_refusals_are_json(py):
     py.sh("touch f; mkdir d; mkfifo pipe; ln -s loop loop")
     uploads = ["", "path=", "path=%zz", "path=%ff", "path=a&path=b", "path=a&type=zip", "path=a&offset=-1"]
-    uploads += ["path=d", "path=f/x", "path=pipe", "path=a%00", "path=f&type=tar", "path=d&type=tar"]
+    uploads += ["path=d", "path=f/x", "path=a%00", "path=f&type=tar", "path=d&type=tar"]
     for query in uploads:
         response = py.shim.http.post(f"{py.direct}/upload?{query}", content=b"not a tar")
         assert (response.status_code, list(response.json())) == (400, ["error"]), query
@@ -175,7 +212,7 @@ def test_transfers_stream_in_bounded_memory(new_shim):
 
 
 def test_a_tar_that_fails_changes_nothing(py):
-    py.sh("echo old > f; mkdir d; touch plain")
+    py.sh("echo old > f; mkdir d; touch plain d/inner")
     first = ("f", b"new")
     for archive in (
         tar_of(first, ("g", bytes(5000)))[:3000],
@@ -187,10 +224,48 @@ def test_a_tar_that_fails_changes_nothing(py):
         assert (response.status_code, py.sh("cat f; ls -A")) == (400, "old\nd\nf\nplain\n"), response.text
 
 
-def test_a_tar_merges_through_inner_links_and_keeps_the_modes_of_old_directories(py):
+def test_a_tar_merges_through_inner_links_and_leaves_directories_that_it_only_implies(py):
     py.sh("mkdir -m 700 d; ln -s d link; echo old > d/f")
     assert py.upload(".", tar_of(("link/f", b"new "), ("d/g", b"g ")), type="tar").status_code == 200
     assert py.sh("cat d/f d/g; stat -c %a d; readlink link") == "new g 700\nd\n"
+
+
+def test_a_tar_leaves_what_gnu_tar_would(py):
+    odd = ' "odd\\ \n中'
+    before = (
+        f"mkdir -m 700 empty mode '{odd}'; echo old | tee file shared > old; ln shared other; ln -s mode link"
+    )
+    archive = tar_of(
+        (".", tarfile.DIRTYPE, ""),
+        ("empty", b"a file for a directory"),
+        *((name, tarfile.DIRTYPE, "") for name in ("./file", "/mode", "link", odd)),
+        ("file/f", b"f"),
+        ("shared", b"new"),
+        ("hard", tarfile.LNKTYPE, "old"),
+    )
+    py.upload("archive", archive)
+    py.sh(f"for d in ours theirs; do mkdir $d; (cd $d; {before}); done")
+    py.sh("tar --no-same-owner --no-same-permissions -xf archive -C theirs")
+    assert py.upload("ours", archive, type="tar").status_code == 200
+    dated = "find . -type d -mtime +1000 ! -name file"
+    describe = f"(find . -printf '%p %y %m %n\\n'; {dated}; grep -r .) | sort"
+    assert py.sh(f"cd ours; {describe}") == py.sh(f"cd theirs; {describe}")
+
+
+def test_a_tar_with_read_only_directories_can_be_sent_again(py):
+    py.sh("mkdir -p in/ro/ro; touch in/ro/a; chmod 500 in/ro/ro in/ro in")
+    for word in ("old", "new"):
+        py.sh(f"echo {word} > in/ro/a")
+        assert py.upload("out", py.download("in", type="tar").content, type="tar").status_code == 200
+    assert py.sh("cat out/ro/a; find out -type d -printf '%m '; ls -A out") == "new\n500 500 500 ro\n"
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_tar_does_not_open_a_read_only_directory_that_it_does_not_hold(py):
+    py.sh("mkdir -p top/ro; chmod 500 top/ro top")
+    for name in ("f", "ro/f"):
+        assert "Permission denied" in py.upload("top", tar_of((name, b"")), type="tar").json()["error"]
+    assert py.sh("find top -printf '%p %m '") == "top 500 top/ro 500 "
 
 
 def test_the_variables_of_an_environment_do_not_reach_tar(py_shim):

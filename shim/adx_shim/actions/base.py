@@ -1,11 +1,12 @@
 """What the arguments of every action share."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import msgspec
 
 from adx_shim.dialect import Dialect
+from adx_shim.guest.server import Call
 
 INT64_MAX = 2**63 - 1
 
@@ -13,13 +14,22 @@ Name = Annotated[str, msgspec.Meta(min_length=1)]
 Seconds = Annotated[float, msgspec.Meta(ge=0)]
 # JSON Schema counts 2.0 as an integer, so `whole` does the rest of the check.
 Number = int | float
+Fields = Mapping[str, object]
+
+INVALID_ARGUMENT = {"error_code": "INVALID_ARGUMENT"}
+
+P = ParamSpec("P")
+T = TypeVar("T")
+U = TypeVar("U")
+Kind = TypeVar("Kind", bound="type[Args]")
 
 
 class InvalidRequest(Exception):
-    """Answered with 400. `fields` join the message in the body."""
+    """`fields` join the message in the answer's body."""
 
-    def __init__(self, message: str, **fields: object) -> None:
+    def __init__(self, message: str, status: int = 400, /, **fields: object) -> None:
         super().__init__(message)
+        self.status = status
         self.fields = fields
 
 
@@ -30,17 +40,44 @@ class Order(NamedTuple):
     options: dict[str, Any]
 
 
+def call(function: Callable[Concatenate[Call, P], object], /, *_: P.args, **options: P.kwargs) -> Order:
+    """The order that runs `function` in the guest. mypy holds the options, given by name, to its signature."""
+    return Order(f"{function.__module__.rpartition('.')[2]}.{function.__name__}", options)
+
+
 class Args(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
     # Whether the work is pointless once its caller has gone.
     read_only: ClassVar[bool] = False
+
+    @property
+    def data_is_hex(self) -> bool:
+        return False
 
     def order(self, dialect: Dialect) -> Order:
         raise NotImplementedError
 
     @classmethod
-    def refusal_fields(cls, dialect: Dialect) -> Mapping[str, object]:
+    def refusal_fields(cls, dialect: Dialect) -> Fields:
         """What stands beside `error` when these arguments are invalid."""
         return {}
+
+    @classmethod
+    def without_args(cls, dialect: Dialect) -> tuple[int, Fields]:
+        """The contract lets a request leave out `args` that it needs. execd then fails as the action does."""
+        return 400, cls.refusal_fields(dialect)
+
+
+ACTIONS: dict[str, type[Args]] = {}
+
+
+def action(*names: str) -> Callable[[Kind], Kind]:
+    """Serve the class below under these names."""
+
+    def register(kind: Kind) -> Kind:
+        ACTIONS.update(dict.fromkeys(names, kind))
+        return kind
+
+    return register
 
 
 def whole(name: str, value: Number, low: int, high: int = INT64_MAX, *, clamp: bool = False) -> int:
@@ -49,5 +86,5 @@ def whole(name: str, value: Number, low: int, high: int = INT64_MAX, *, clamp: b
     return min(max(int(value), low), high)
 
 
-def first_given(*values: Any, default: Any = None) -> Any:
-    return next((value for value in values if value is not msgspec.UNSET), default)
+def given(value: T | msgspec.UnsetType, otherwise: U) -> T | U:
+    return otherwise if value is msgspec.UNSET else value

@@ -10,12 +10,14 @@ import threading
 import time
 from collections import OrderedDict
 
-from . import limits, processes
+from . import lifecycle, limits, processes
 from .files import write_all
 from .server import Call, Failure, describe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .server import Json
 
 _CAPABILITIES = (
@@ -25,7 +27,19 @@ _CAPABILITIES = (
     "bounded-command-output",
     "command-activity-lease",
 )
+_FOR_EVER = float("inf")
 _NO_ERROR = {"error": None, "error_code": None}
+
+
+def _limit(variable: str, ours: float) -> int:
+    """execd takes these limits from its variables. Here they can only lower one."""
+    given = lifecycle.variables.get(variable, "")
+    return int(min(float(given) or ours, ours) if given.isascii() and given.isdigit() else ours)
+
+
+_MAX_OUTPUT_BYTES = _limit("EXECD_COMMAND_OUTPUT_LIMIT_BYTES", limits.MAX_COMMAND_OUTPUT_BYTES)
+_MAX_COMMANDS = _limit("EXECD_COMMAND_REGISTRY_MAX_RECORDS", limits.MAX_COMMANDS)
+_TTL_SECONDS = _limit("EXECD_COMMAND_RESULT_TTL_SECS", limits.COMMAND_TTL_SECONDS)
 
 
 def _now_ms() -> int:
@@ -38,7 +52,7 @@ class _Output:
         self.total = 0
 
     def add(self, data: bytes) -> None:
-        self.kept += data[: limits.MAX_COMMAND_OUTPUT_BYTES - len(self.kept)]
+        self.kept += data[: _MAX_OUTPUT_BYTES - len(self.kept)]
         self.total += len(data)
 
 
@@ -61,6 +75,9 @@ class _Command:
         self.stdin_ended = False
         self.stdin_lock = threading.Lock()
         self.waiters: set[threading.Event] = set()
+        # The pipes that the command, or a child of it, may still write to.
+        self.pipes: dict[int, _Output] = {}
+        self.late_until = 0.0
 
     @property
     def running(self) -> bool:
@@ -71,15 +88,28 @@ class _Command:
         self.version += 1
         self.status = status
 
-    def wait(self, call: Call, seconds: float | None) -> None:
-        if self.running and seconds != 0:
-            ended = threading.Event()
-            call.on_cancel = ended.set
-            self.waiters.add(ended)
+    def wait(self, call: Call, seconds: float) -> None:
+        self._wait_while(call, lambda: self.running, seconds)
+
+    def settle(self, call: Call, seconds: float) -> None:
+        """Give the children of a command that has ended some time to finish its output."""
+        seconds = min(max(seconds, limits.LEAST_LATE_OUTPUT_SECONDS), self.late_until - time.monotonic())
+        self._wait_while(call, lambda: bool(self.pipes), seconds)
+
+    def wake(self) -> None:
+        for waiter in self.waiters.copy():
+            waiter.set()
+
+    def _wait_while(self, call: Call, condition: Callable[[], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while condition() and (left := deadline - time.monotonic()) > 0:
+            changed = threading.Event()
+            call.on_cancel = changed.set
+            self.waiters.add(changed)
             call.detach()
-            if self.running:
-                ended.wait(seconds and min(seconds, threading.TIMEOUT_MAX / 2))
-            self.waiters.discard(ended)
+            if condition() and not call.cancelled:
+                changed.wait(min(left, threading.TIMEOUT_MAX / 2))
+            self.waiters.discard(changed)
             call.check()
 
     def stop(self, status: str) -> None:
@@ -132,11 +162,13 @@ class _Registry:
         self._lock = threading.Lock()
 
     def retire(self, command: _Command) -> None:
-        """Start the clock on a command that will not change again."""
+        """Start the clock on a command that has ended. Late output counts once it is complete."""
         size = sum(len(output.kept) for output in command.outputs.values())
         with self._lock:
-            self._retired[command.id] = (time.monotonic() + limits.COMMAND_TTL_SECONDS, size)
-            self._retained_bytes += size
+            if self.commands.get(command.id) is command:
+                expires, counted = self._retired.get(command.id) or (time.monotonic() + _TTL_SECONDS, 0)
+                self._retired[command.id] = (expires, size)
+                self._retained_bytes += size - counted
         self.evict()
 
     def evict(self, room: int = 0) -> None:
@@ -145,7 +177,7 @@ class _Registry:
                 oldest, (expires, size) = next(iter(self._retired.items()))
                 if (
                     expires > time.monotonic()
-                    and len(self.commands) + room <= limits.MAX_COMMANDS
+                    and len(self.commands) + room <= _MAX_COMMANDS
                     and self._retained_bytes <= limits.MAX_RETAINED_OUTPUT_BYTES
                 ):
                     return
@@ -191,9 +223,11 @@ def start(
     env: dict[str, str],
     want_stdin: bool,
     timeout: float | None,
-) -> Json:
+) -> Json | None:
     name = command_id or f"legacy-{_now_ms()}-{next(_registry.sequence)}"
-    request = (command, cwd, env, want_stdin, timeout)
+    # As in execd, a retry is the same request if its timeout is, to the millisecond.
+    milliseconds = None if timeout is None else int(min(timeout * 1000 + 0.5, 2**63))
+    request = (command, cwd or "", env, want_stdin, milliseconds)
 
     def refusal(status: int, code: str, message: str, pid: int = -1) -> Failure:
         return Failure(status, message, error_code=code, command_id=name, pid=pid)
@@ -207,7 +241,7 @@ def start(
     if name in _registry.expired:
         raise refusal(410, "COMMAND_EXPIRED", "command result expired; command_id cannot be reused")
     _registry.evict(room=1)
-    if len(_registry.commands) >= limits.MAX_COMMANDS:
+    if len(_registry.commands) >= _MAX_COMMANDS:
         raise refusal(429, "RESOURCE_EXHAUSTED", "command registry is full")
 
     fresh = _registry.commands[name] = _Command(name, command, request)
@@ -223,52 +257,61 @@ def start(
         _finish(fresh, "FAILED")
         return fresh.record(by_pid=command_id is None)
 
-    with call.server.busy(), process:
-        fresh.pid = process.pid
-        if process.stdin:
-            fresh.stdin = os.dup(process.stdin.fileno())
-            os.set_blocking(fresh.stdin, False)
-            process.stdin.close()
-        fresh.advance("RUNNING", "started_at_ms")
-        call.answer(_started(fresh))
-        call.detach()
-        pipes_left = _run_to_end(fresh, process, timeout)
-    _drain(pipes_left)
-    return {}
+    with process:
+        assert process.stdout
+        assert process.stderr
+        fresh.pipes = {
+            process.stdout.fileno(): fresh.outputs["stdout"],
+            process.stderr.fileno(): fresh.outputs["stderr"],
+        }
+        with call.server.busy():
+            fresh.pid = process.pid
+            if process.stdin:
+                fresh.stdin = os.dup(process.stdin.fileno())
+                os.set_blocking(fresh.stdin, False)
+                process.stdin.close()
+            fresh.advance("RUNNING", "started_at_ms")
+            call.answer(_started(fresh))
+            call.detach()
+            _run_to_end(fresh, process, timeout)
+        # Children may go on writing, and would die of SIGPIPE if nobody read.
+        if fresh.pipes:
+            while fresh.pipes:
+                _collect(fresh, _FOR_EVER)
+            _registry.retire(fresh)
+            fresh.wake()
+    return None
 
 
 def _started(command: _Command) -> Json:
     return {"command_id": command.id, "pid": command.pid, "status": command.status, **_NO_ERROR}
 
 
-def _run_to_end(command: _Command, process: subprocess.Popen[bytes], timeout: float | None) -> list[int]:
-    """Collect output until the command is over. Return the pipes that its children still hold."""
-    assert process.stdout
-    assert process.stderr
-    outputs = dict(
-        zip((process.stdout.fileno(), process.stderr.fileno()), command.outputs.values(), strict=True)
-    )
-    deadline = time.monotonic() + (timeout or float("inf"))
-    poller, exited = select.poll(), False
+def _collect(command: _Command, seconds: float, handle: int | None = None) -> bool:
+    """Take the output that comes next, and say whether the process behind `handle` has ended."""
+    poller, ended = select.poll(), False
+    for descriptor in (*command.pipes, *([] if handle is None else [handle])):
+        poller.register(descriptor, select.POLLIN)
+    for descriptor, _ in poller.poll(min(seconds, 3600) * 1000):
+        if descriptor == handle:
+            ended = True
+        elif data := os.read(descriptor, 2**16):
+            command.pipes[descriptor].add(data)
+        else:
+            del command.pipes[descriptor]
+    return ended
+
+
+def _run_to_end(command: _Command, process: subprocess.Popen[bytes], timeout: float | None) -> None:
+    deadline = time.monotonic() + (timeout or _FOR_EVER)
     with open(os.pidfd_open(process.pid), "rb", 0) as handle:
-        for descriptor in (*outputs, handle.fileno()):
-            poller.register(descriptor, select.POLLIN)
-        while outputs or not exited:
-            if (left := deadline - time.monotonic()) <= 0:
-                if exited:
-                    break
+        while not _collect(command, max(deadline - time.monotonic(), 0), handle.fileno()):
+            if time.monotonic() >= deadline:
                 command.stop("TIMED_OUT")
                 process.kill()
-                left = deadline = float("inf")
-            for descriptor, _ in poller.poll(min(left, 3600) * 1000):
-                if descriptor not in outputs:
-                    exited = True
-                    deadline = time.monotonic() + limits.LATE_OUTPUT_SECONDS
-                elif data := os.read(descriptor, 2**16):
-                    outputs[descriptor].add(data)
-                    continue
-                outputs.pop(descriptor, None)
-                poller.unregister(descriptor)
+                deadline = _FOR_EVER
+    _collect(command, 0)  # What it wrote last, or the end of its pipes.
+    command.late_until = time.monotonic() + limits.LATE_OUTPUT_SECONDS
     code = process.wait()
     if command.stopped_as:
         command.exit_signal = 9
@@ -277,47 +320,38 @@ def _run_to_end(command: _Command, process: subprocess.Popen[bytes], timeout: fl
     _finish(command, command.stopped_as or ("FAILED" if code else "SUCCEEDED"))
     with command.stdin_lock:
         command.close_stdin()
-    return [os.dup(descriptor) for descriptor in outputs]
 
 
 def _finish(command: _Command, status: str) -> None:
     command.advance(status, "finished_at_ms")
     _registry.retire(command)  # First, so that whoever waited finds room for another command.
-    for waiter in command.waiters.copy():
-        waiter.set()
-
-
-def _drain(pipes: list[int]) -> None:
-    """Discard what children write after the record closed, so that they do not die of SIGPIPE."""
-    poller = select.poll()
-    for pipe in pipes:
-        poller.register(pipe, select.POLLIN)
-    while pipes:
-        for pipe, _ in poller.poll():
-            if not os.read(pipe, 2**16):
-                poller.unregister(pipe)
-                pipes.remove(pipe)
-                os.close(pipe)
+    command.wake()
 
 
 def get(call: Call, command_id: str | None, pid: int) -> Json:
-    age = time.monotonic() - _registry.require(command_id, pid).created
-    return poll(call, command_id, pid, max(limits.QUICK_COMMAND_SECONDS - age, 0))
-
-
-def poll(call: Call, command_id: str | None, pid: int, seconds: float) -> Json:
     command = _registry.require(command_id, pid)
-    command.wait(call, seconds)
+    command.wait(call, command.created + limits.QUICK_COMMAND_SECONDS - time.monotonic())
+    command.settle(call, _FOR_EVER)
     return command.record(by_pid=command_id is None)
 
 
+def poll(call: Call, command_id: str | None, pid: int, seconds: float) -> Json:
+    return _awaited(call, command_id, pid, seconds).record(by_pid=command_id is None)
+
+
 def wait(call: Call, command_id: str | None, pid: int, seconds: float | None) -> Json:
-    command = _registry.require(command_id, pid)
-    command.wait(call, seconds)
+    command = _awaited(call, command_id, pid, _FOR_EVER if seconds is None else seconds)
     if command.running:
         message = "command wait timed out"
         return {"status": "running", "error_code": "WAIT_TIMEOUT", "error_message": message, "error": None}
     return command.record(by_pid=command_id is None)
+
+
+def _awaited(call: Call, command_id: str | None, pid: int, seconds: float) -> _Command:
+    command, deadline = _registry.require(command_id, pid), time.monotonic() + seconds
+    command.wait(call, seconds)
+    command.settle(call, deadline - time.monotonic())
+    return command
 
 
 def watch(call: Call, command_id: str) -> Json:
@@ -325,7 +359,7 @@ def watch(call: Call, command_id: str) -> Json:
     command = _registry.require(command_id, -1)
     if command.running:
         call.send(b'{"status":"%b","stateVersion":%d}' % (command.status.encode(), command.version))
-        command.wait(call, None)
+        command.wait(call, _FOR_EVER)
     return {"status": command.status, "stateVersion": command.version}
 
 
@@ -343,7 +377,7 @@ def listing(call: Call) -> Json:
     return {"processes": [command.record(with_output=False) for command in list(_registry.commands.values())]}
 
 
-def send_stdin(call: Call, command_id: str | None, pid: int, data: bytes, eof: bool) -> Json:
+def send_stdin(call: Call, command_id: str | None, pid: int, data: bytes, eof: bool, more: int = 0) -> Json:
     if not (command := _registry.find(command_id, pid)):
         raise _not_found(command_id, pid)
     if command.status != "RUNNING":
@@ -355,7 +389,8 @@ def send_stdin(call: Call, command_id: str | None, pid: int, data: bytes, eof: b
                 return _NO_ERROR
             raise Failure(400, "stdin is closed, or was not asked for", error_code="STDIN_UNAVAILABLE")
         try:
-            write_all(command.stdin, data)
+            for piece in call.data(data, more):
+                write_all(command.stdin, piece)
         except OSError as error:
             raise Failure(400, describe(error), error_code="STDIN_WRITE_FAILED") from None
         if eof:

@@ -5,44 +5,49 @@ from __future__ import annotations
 import binascii
 import contextlib
 import errno
+import itertools
 import os
 import select
 import stat
 import time
 
-from . import limits
+from . import content, directories, limits
+from .directories import split
 from .lifecycle import Changing
-from .server import Call, Failure, describe, encode
+from .server import Call, Failure, describe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from .server import Json
 
-# A path with a NUL is a ValueError, and a very deep one exhausts the recursion of makedirs and rmtree.
-PATH_ERRORS = (OSError, ValueError, RecursionError)
+PATH_ERRORS = (OSError, ValueError)  # A path with a NUL is a ValueError.
 ENTRY_TYPES = {stat.S_IFDIR: "dir", stat.S_IFLNK: "symlink"}
 
 
-def read(call: Call, path: str, binary: bool, failure_status: int) -> bytes:
+def read(call: Call, path: str, binary: bool, failure_status: int) -> None:
     try:
         descriptor = without_blocking(path, os.O_RDONLY)
         try:
-            data = _read_all(call, descriptor)
+            pieces = _content(call, descriptor)
+            data = map(binascii.hexlify, pieces) if binary else content.as_text(pieces)
+            call.answer_in_parts(itertools.chain([b'{"data":"'], data, [b'","error":null}']))
         finally:
             os.close(descriptor)
     except PATH_ERRORS as error:
-        raise Failure(failure_status, describe(error), data=None) from None
-    if binary:
-        return b'{"data":"%b","error":null}' % binascii.hexlify(data)
-    return b'{"data":%b,"error":null}' % encode(data.decode(errors="replace"))
+        status = 500 if call.streaming else failure_status  # The host then cuts the answer short.
+        raise Failure(status, describe(error), data=None) from None
 
 
-def write(call: Call, path: str, data: bytes, append: bool, failure_status: int) -> Json:
+def write(call: Call, path: str, data: bytes, append: bool, failure_status: int, more: int = 0) -> Json:
     try:
-        _write_at(call, path, data, 0, append)
+        write_at(call, path, call.data(data, more), len(data) + more, append=append)
         entry = _entry(path)
     except PATH_ERRORS as error:
-        raise Failure(failure_status, describe(error), name="", path=path, type="", size=0) from None
+        # A failure that passes for a result describes the file that was meant.
+        name, kind = (os.path.basename(path), "file") if failure_status == 200 else ("", "")
+        raise Failure(failure_status, describe(error), name=name, path=path, type=kind, size=0) from None
     return {key: entry[key] for key in ("name", "path", "type", "size", "error")}
 
 
@@ -59,12 +64,12 @@ def read_chunk(call: Call, path: str, offset: int, limit: int) -> Json:
     return {**place, "data": data.hex(), "bytes_read": len(data), "eof": eof, "error": None}
 
 
-def write_chunk(call: Call, path: str, data: bytes, offset: int) -> Json:
+def write_chunk(call: Call, path: str, data: bytes, offset: int, more: int = 0) -> Json:
     try:
-        _write_at(call, path, data, offset)
+        written = write_at(call, path, call.data(data, more), len(data) + more, offset)
     except PATH_ERRORS as error:
         raise Failure(400, describe(error), path=path, offset=offset, bytes_written=0) from None
-    return {"path": path, "offset": offset, "bytes_written": len(data), "error": None}
+    return {"path": path, "offset": offset, "bytes_written": written, "error": None}
 
 
 def exists(call: Call, path: str) -> Json:
@@ -78,11 +83,11 @@ def info(call: Call, path: str) -> Json:
     raise Failure(400, f"path not found: {path}")
 
 
-def make_dir(call: Call, path: str) -> Json:
+def make_dir(call: Call, path: str, parents: bool) -> Json:
     existed = os.path.isdir(path)
     try:
         with Changing(call):
-            os.makedirs(path, exist_ok=True)
+            directories.make(path, parents)
     except PATH_ERRORS as error:
         raise Failure(400, describe(error), created=False) from None
     return {"created": not existed, "error": None}
@@ -92,12 +97,7 @@ def remove(call: Call, path: str) -> Json:
     call.detach()
     try:
         with Changing(call):
-            if stat.S_ISDIR(os.lstat(path).st_mode):
-                import shutil
-
-                shutil.rmtree(path)
-            else:
-                os.unlink(path)
+            directories.remove(path)
     except PATH_ERRORS as error:
         raise Failure(400, describe(error)) from None
     return {"error": None}
@@ -112,16 +112,6 @@ def rename(call: Call, old_path: str, new_path: str) -> Json:
         raise Failure(400, describe(error)) from None
 
 
-def split(path: str) -> tuple[str, str]:
-    """Parent and name, as Rust has them: trailing `/` and `.` do not count, and `..` is no name."""
-    parts = path.split("/")
-    while len(parts) > 1 and parts[-1] in ("", "."):
-        parts.pop()
-    name = parts.pop()
-    parent = "/".join(parts) or ("/" if path.startswith("/") else ".")
-    return parent, "" if name in (".", "..") else name
-
-
 def without_blocking(path: str, flags: int) -> int:
     """Open even a FIFO or a device at once."""
     return os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
@@ -133,7 +123,7 @@ def create(path: str, flags: int) -> int:
     try:
         return without_blocking(path, flags)
     except FileNotFoundError:
-        os.makedirs(split(path)[0], exist_ok=True)
+        directories.make(split(path)[0])
         return without_blocking(path, flags)
 
 
@@ -145,6 +135,30 @@ def write_all(descriptor: int, data: bytes, stall: float | None = limits.STALL_S
         except BlockingIOError:
             if _await(descriptor, select.POLLOUT, stall) & select.POLLHUP:
                 raise BrokenPipeError(errno.EPIPE, "") from None
+
+
+def write_at(
+    call: Call, path: str, pieces: Iterable[bytes], length: int, offset: int = 0, append: bool = False
+) -> int:
+    """Write in place. At offset 0, and not appending, the pieces replace the content."""
+    descriptor, written = _create_patiently(call, path, os.O_APPEND if append else 0), 0
+    with open(descriptor, "wb", 0) as file:
+        status = os.fstat(descriptor)
+        regular = stat.S_ISREG(status.st_mode)
+        if not regular or max(length, status.st_size) > limits.QUICK_BYTES:
+            call.detach()
+        # A snapshot holds nothing of what goes to a FIFO or a device, so it need not wait for that.
+        with Changing(call) if regular else contextlib.nullcontext():
+            if regular and length and not append:
+                _reserve(descriptor, offset, length, status.st_size)
+            if offset:
+                file.seek(offset)
+            for piece in pieces:
+                write_all(descriptor, piece)
+                written += len(piece)
+            if regular and not (offset or append) and (status.st_size > written or not written):
+                file.truncate(written)  # With no data, this is also what moves the modification time.
+    return written
 
 
 def _entry(path: str) -> Json:
@@ -168,42 +182,28 @@ def _await(descriptor: int, event: int, seconds: float | None) -> int:
     raise TimeoutError(f"no progress for {seconds:g} seconds")
 
 
-def _read_all(call: Call, descriptor: int) -> bytes:
+def _content(call: Call, descriptor: int) -> Iterable[bytes]:
+    """A large file is read as it is sent. What has no true size, such as a FIFO, is read to its end first."""
     status = os.fstat(descriptor)
     if stat.S_ISREG(status.st_mode) and 0 < status.st_size <= limits.QUICK_BYTES:
         data = os.read(descriptor, status.st_size + 1)
         if len(data) == status.st_size:
-            return data
+            return [data]
         os.lseek(descriptor, 0, os.SEEK_SET)
     call.detach()
+    if stat.S_ISREG(status.st_mode) and limits.QUICK_BYTES < status.st_size <= limits.MAX_READ_BYTES:
+        return content.pieces(descriptor, status.st_size)
     pieces: list[bytes] = []
     size = 0
     while max(size, status.st_size) <= limits.MAX_READ_BYTES:
         call.check()
         _await(descriptor, select.POLLIN, limits.STALL_SECONDS)
         with contextlib.suppress(BlockingIOError):
-            if not (piece := os.read(descriptor, max(status.st_size - size, limits.QUICK_BYTES))):
-                return b"".join(pieces)
+            if not (piece := os.read(descriptor, limits.QUICK_BYTES)):
+                return pieces
             pieces.append(piece)
             size += len(piece)
     raise OSError(f"the file is larger than {limits.MAX_READ_BYTES} bytes; download it instead")
-
-
-def _write_at(call: Call, path: str, data: bytes, offset: int, append: bool = False) -> None:
-    """Write in place. At offset 0, and not appending, the data replaces the content."""
-    descriptor = _create_patiently(call, path, os.O_APPEND if append else 0)
-    with open(descriptor, "wb", 0) as file, Changing(call):
-        status = os.fstat(descriptor)
-        regular = stat.S_ISREG(status.st_mode)
-        if not regular or max(len(data), status.st_size) > limits.QUICK_BYTES:
-            call.detach()
-        if regular and data and not append:
-            _reserve(descriptor, offset, len(data), status.st_size)
-        if offset:
-            file.seek(offset)
-        write_all(descriptor, data)
-        if regular and not (offset or append) and (status.st_size > len(data) or not data):
-            file.truncate(len(data))  # With no data, this is also what moves the modification time.
 
 
 def _create_patiently(call: Call, path: str, flags: int) -> int:

@@ -9,13 +9,18 @@ STALL_SECONDS = 10.0
 # File work up to this size takes less time than handing it to another thread.
 QUICK_BYTES = 256 * 2**10
 
+# Linux starts no process with a longer argument.
+MAX_ARGUMENT_BYTES = 128 * 2**10 - 1
+
 # Each output stream of process.exec; execd was seen to pass 20 MB. Past it the command is killed,
 # and as much is returned as a background command keeps.
 MAX_EXEC_OUTPUT_BYTES = 64 * MIB
 # Each output stream of a background command, as in execd; the rest is counted and dropped.
 MAX_COMMAND_OUTPUT_BYTES = 4 * MIB
-# How long a finished background command waits for children that still hold its output.
-LATE_OUTPUT_SECONDS = 2.0
+# For this long after a background command has ended, its record waits for children that still hold its
+# output, as in execd. A caller's own timeout cuts that down, but not below the second value.
+LATE_OUTPUT_SECONDS = 5.0
+LEAST_LATE_OUTPUT_SECONDS = 0.05
 # process.get waits for a command until it is this old. The official client, told that one still runs, turns
 # to its watch socket and can take 0.25 s to subscribe.
 QUICK_COMMAND_SECONDS = 0.05
@@ -32,8 +37,6 @@ MAX_SHELL_OUTPUT_BYTES = 16 * MIB
 MAX_SHELLS = 256
 # The official client polls a shell without pause.
 SHELL_POLL_SECONDS = 0.05
-# How long to wait for a shell's prompt before typing anyway.
-PROMPT_SECONDS = 2.0
 
 # How long a freeze waits for processes to stop before it goes on anyway.
 STOP_SECONDS = 2.0

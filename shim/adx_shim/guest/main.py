@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 
-from . import lifecycle, limits
+from . import lifecycle, limits, scratch
 from .server import Call, Failure, Server
 
 # Linux's __WNOTHREAD. Orphans fall to the main thread, while commands belong to the thread that
@@ -29,6 +29,7 @@ def main() -> None:
     _prepare(settings["env"])
     if os.getpid() != 1:
         lifecycle.fork_keeper()
+    scratch.sweep()
     server.hand_over()
     while True:
         try:

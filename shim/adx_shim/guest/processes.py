@@ -10,11 +10,13 @@ import signal
 import subprocess
 import time
 
-from . import lifecycle, limits
-from .server import Call, describe
+from . import content, lifecycle, limits
+from .server import Call, Cancelled, describe, encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from .server import Json
 
 # How often output is measured: quickly while it grows, since `yes` writes a gigabyte a second.
@@ -38,9 +40,25 @@ def spawn(
     argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
     if not (argv and all(isinstance(word, str) for word in argv)):
         raise ValueError("a command given as an array must be one or more strings")
-    with lifecycle.Changing(call):
+    with contextlib.ExitStack() as held:
+        script = []
+        if isinstance(command, str) and len(text := command.encode()) > limits.MAX_ARGUMENT_BYTES:
+            if b"\0" in text:
+                raise ValueError("embedded null byte")
+            file = held.enter_context(open(os.memfd_create("command"), "wb"))
+            file.write(text)
+            file.flush()
+            script, argv[-1] = [file.fileno()], f". /proc/self/fd/{file.fileno()}"
+        held.enter_context(lifecycle.Changing(call))
         return subprocess.Popen(
-            argv, stdin=stdin, stdout=outputs[0], stderr=outputs[1], cwd=cwd or None, env=env, process_group=0
+            argv,
+            stdin=stdin,
+            stdout=outputs[0],
+            stderr=outputs[1],
+            pass_fds=script,
+            cwd=cwd or None,
+            env=env,
+            process_group=0,
         )
 
 
@@ -71,7 +89,7 @@ def execute(
     replace_env: bool,
     timeout: float | None,
     exit_signal: bool,
-) -> Json:
+) -> Json | None:
     """Output goes to files, as in execd, so a background child that holds it delays nothing."""
     call.detach()
     outputs: list[int] = []
@@ -88,21 +106,26 @@ def execute(
             kill_group(process.pid)
             process.kill()  # It may have left its group.
         code = process.wait()
-        call.answer(_result(outputs, code, notice or _overflow(outputs), exit_signal))
+        with contextlib.suppress(Cancelled):
+            call.answer_in_parts(_result(outputs, code, notice or _overflow(outputs), exit_signal))
         _discard_late_output(outputs)
-        return {}
+        return None
     finally:
         for output in outputs:
             os.close(output)
 
 
-def _result(outputs: list[int], code: int, notice: str | None, exit_signal: bool) -> Json:
-    result: Json = {"stdout": _text(outputs[0]), "stderr": notice or _text(outputs[1])}
-    if not exit_signal:
-        return result | {"exit_code": -1 if notice else code}
-    if notice:
-        code = -signal.SIGKILL
-    return result | {"exit_code": max(code, -1), "exit_signal": -code if code < 0 else None}
+def _result(outputs: list[int], code: int, notice: str | None, exit_signal: bool) -> Iterator[bytes]:
+    ending: Json = {"exit_code": -1 if notice else code}
+    if exit_signal:
+        code = -signal.SIGKILL if notice else code
+        ending = {"exit_code": max(code, -1), "exit_signal": -code if code < 0 else None}
+    stdout, stderr = map(_so_far, outputs)
+    yield b'{"stdout":"'
+    yield from content.as_text(stdout)
+    yield b'","stderr":"'
+    yield from content.as_text([notice.encode()] if notice else stderr)
+    yield b'",' + encode(ending)[1:]
 
 
 def _supervise(pid: int, outputs: list[int], timeout: float | None) -> str | None:
@@ -132,11 +155,11 @@ def _overflow(outputs: list[int]) -> str | None:
     return f"Command wrote more than {limits.MAX_EXEC_OUTPUT_BYTES} bytes of output; redirect it to a file"
 
 
-def _text(output: int) -> str:
+def _so_far(output: int) -> Iterator[bytes]:
     size = os.fstat(output).st_size
     if size > limits.MAX_EXEC_OUTPUT_BYTES:
         size = limits.MAX_COMMAND_OUTPUT_BYTES
-    return os.pread(output, size, 0).decode(errors="replace")
+    return content.pieces(output, size)
 
 
 def _discard_late_output(outputs: list[int]) -> None:

@@ -21,7 +21,7 @@ from . import limits, wire
 
 TYPE_CHECKING = False  # Importing typing would slow every start.
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
     from typing import Any
 
     Json = dict[str, Any]
@@ -52,6 +52,7 @@ class Call:
         self.id = call_id
         self.reading = True
         self.answered = False
+        self.streaming = False
         self.cancelled = False
         self.on_cancel: Callable[[], object] | None = None
         self.pieces: SimpleQueue[bytes] = SimpleQueue()
@@ -80,7 +81,25 @@ class Call:
             self.detach()
             self.acks.get()
         self.check()
+        self.streaming = True
         self.server.write(self.id, wire.PIECE, piece, flush=not self.reading)
+
+    def answer_in_parts(self, parts: Iterable[bytes]) -> None:
+        """Answer with the JSON that `parts` add up to. A large one streams, so its status must be 200."""
+        waiting, size = [], 0
+        for part in parts:
+            waiting.append(part)
+            size += len(part)
+            if size >= wire.PIECE_BYTES // 2:
+                self.send(b"".join(waiting))
+                waiting, size = [], 0
+        self.answer(b"".join(waiting))
+
+    def data(self, first: bytes, more: int) -> Iterator[bytes]:
+        """An argument whose first bytes came with the call, and of which `more` follow as a stream."""
+        yield first
+        if more:
+            yield from iter(self.receive, b"")
 
     def receive(self) -> bytes:
         """Wait for the next piece. An empty one ends the stream."""
@@ -211,11 +230,13 @@ class Server:
             except Failure as failure:
                 call.answer(failure.body, failure.status)
         except Cancelled:
-            self.calls.pop(call.id, None)
+            pass
         except Exception as error:
             # Written by hand, since the failure may be that nothing can be imported any more.
             text = ascii(error).replace("\\", "\\\\").replace('"', "'")
             call.answer(f'{{"error":"the guest failed: {text}"}}'.encode(), 500)
+        if call.cancelled:
+            self.calls.pop(call.id, None)
         return call.reading
 
 

@@ -9,8 +9,9 @@ import os
 import re
 import stat
 
-from . import wire
-from .files import PATH_ERRORS, create, split, without_blocking, write_all
+from . import content, directories, scratch, wire
+from .directories import split
+from .files import PATH_ERRORS, create, without_blocking, write_all, write_at
 from .lifecycle import Changing
 from .server import Call, Failure, describe, encode
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from .server import Json
+
+# Why a file that may be written may still not be replaced: its directory is closed, or it is mounted.
+_NOT_REPLACEABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.ENOENT)
 
 
 @contextlib.contextmanager
@@ -30,14 +34,18 @@ def reporting(doing: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def scratch_beside(path: str) -> Iterator[str]:
-    """A name to build a file under, which is cleared away unless the file was renamed."""
-    scratch = os.path.join(os.path.dirname(path), f".adx-upload.{os.urandom(8).hex()}.tmp")
+def received(call: Call, directory: str, or_elsewhere: bool) -> Iterator[tuple[int, int]]:
+    """The whole body in a file with no name, and its size."""
     try:
-        yield scratch
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(scratch)
+        descriptor = scratch.unnamed(call, directory)
+    except OSError as error:
+        if not (or_elsewhere and error.errno in _NOT_REPLACEABLE):
+            raise
+        descriptor = scratch.unnamed(call, scratch.SPARE_DIRECTORY)
+    with open(descriptor, "rb", 0) as file:
+        for piece in iter(call.receive, b""):
+            write_all(descriptor, piece)
+        yield descriptor, file.tell()
 
 
 def stored(path: str, kind: str, size: int) -> Json:
@@ -46,26 +54,17 @@ def stored(path: str, kind: str, size: int) -> Json:
 
 
 def upload(call: Call, path: str) -> Json:
-    """The file is replaced only once all of the new content is there."""
+    """A file is replaced only once all of the new content is there. A FIFO or a device takes it as it comes."""
     with reporting("upload"):
         with Changing(call):
-            os.makedirs(split(path)[0], exist_ok=True)
-        old = _replaceable(path)
+            directories.make(split(path)[0])
+        old = _existing(path)
+        if old and not stat.S_ISREG(old.st_mode):
+            return stored(path, "file", write_at(call, path, iter(call.receive, b""), 0))
         target = os.path.realpath(path)
-        with scratch_beside(target) as scratch:
-            with Changing(call):
-                descriptor = create(scratch, os.O_EXCL)
-            with open(descriptor, "wb", 0):
-                if old:
-                    os.fchmod(descriptor, old.st_mode & 0o777)
-                size = _receive_into(call, descriptor)
-            with Changing(call):
-                if old and old.st_nlink > 1:  # A rename would leave its other names with the old content.
-                    import shutil
-
-                    shutil.copyfile(scratch, target)
-                else:
-                    os.rename(scratch, target)
+        with received(call, os.path.dirname(target), or_elsewhere=bool(old)) as (descriptor, size):
+            if not _replace(call, target, descriptor, size, old):
+                write_at(call, target, content.pieces(descriptor, size), size)
     return stored(path, "file", size)
 
 
@@ -74,14 +73,14 @@ def upload_part(call: Call, path: str, upload_id: str, offset: int) -> Json:
     part = _part(path, upload_id)
     with reporting("upload"):
         if offset and not os.path.exists(part):
-            raise Failure(409, "offset mismatch", **identity, offset=0)
+            raise Failure(409, "offset mismatch", **identity, offset=0, expected_offset=0)
         with Changing(call):
             descriptor = create(part, os.O_APPEND)
         with open(descriptor, "wb", 0):
             call.detach()
             fcntl.flock(descriptor, fcntl.LOCK_EX)  # A retry waits for the attempt that it repeats.
             if (length := os.fstat(descriptor).st_size) != offset:
-                raise Failure(409, "offset mismatch", **identity, offset=length)
+                raise Failure(409, "offset mismatch", **identity, offset=length, expected_offset=length)
             size = _receive_into(call, descriptor)
     progress = {"offset": offset + size, "bytes_written": size, "committed": False}
     return {**identity, **progress, "type": "file", "error": None}
@@ -142,18 +141,39 @@ def download(call: Call, path: str, first: int | None, last: int | None) -> byte
     return b""
 
 
-def _replaceable(path: str) -> os.stat_result | None:
-    """Refuse what a write in place would refuse, and anything that is not a plain file."""
+def _existing(path: str) -> os.stat_result | None:
+    """Refuse what a write in place would refuse."""
     try:
         old = os.stat(path)
     except FileNotFoundError:
         if path.rpartition("/")[2] in ("", ".", ".."):
             raise IsADirectoryError(errno.EISDIR, "") from None
         return None
-    os.close(without_blocking(path, os.O_WRONLY))
-    if not stat.S_ISREG(old.st_mode):
-        raise OSError("the target is not a regular file")
+    if stat.S_ISREG(old.st_mode):
+        os.close(without_blocking(path, os.O_WRONLY))
     return old
+
+
+def _replace(call: Call, target: str, descriptor: int, size: int, old: os.stat_result | None) -> bool:
+    """Put the file in place in one step, or say that `old` must be written over."""
+    if old and old.st_nlink > 1:  # Its other names would keep the old content.
+        return False
+    try:
+        with Changing(call), scratch.named(os.path.dirname(target)) as name:
+            try:
+                # Python follows the link only when it is given a directory, which this path then ignores.
+                os.link(f"/proc/self/fd/{descriptor}", name, src_dir_fd=descriptor)
+            except OSError:
+                with open(name, "xb") as copy:
+                    copy.writelines(content.pieces(descriptor, size))
+            if old:
+                os.chmod(name, old.st_mode & 0o777)
+            os.rename(name, target)
+    except OSError as error:
+        if old and error.errno in _NOT_REPLACEABLE:
+            return False
+        raise
+    return True
 
 
 def _receive_into(call: Call, descriptor: int) -> int:

@@ -6,12 +6,37 @@ import errno
 import itertools
 import os
 import time
-from collections.abc import Iterator
 from json.encoder import encode_basestring_ascii as quote
 
 from . import globs, limits
 from .files import ENTRY_TYPES
 from .server import Call, Failure, describe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import TypedDict
+
+    class Scope(TypedDict):
+        """Where to walk, how to write an entry, and how to fail."""
+
+        path: str
+        depth: int
+        permissions: bool
+        skip_unreadable: bool
+        failure_status: int
+        error_codes: bool
+
+    class Query(TypedDict):
+        pattern: str
+        exclude_patterns: tuple[str, ...]
+        directories: bool
+        max_results: int
+        max_entries: int | None
+        timeout_ms: int | None
+
+else:
+    Scope = Query = dict  # Importing typing would slow an environment's first listing.
 
 _ERROR_CODES: dict[object, str] = {
     errno.ENOENT: "FILE_NOT_FOUND",
@@ -42,15 +67,13 @@ class _Modes(dict[int, str]):
 class _Walk:
     """What a listing and a search share: how to write an entry, and how to fail."""
 
-    def __init__(
-        self, call: Call, permissions: bool, skip_unreadable: bool, failure_status: int, error_codes: bool
-    ) -> None:
+    def __init__(self, call: Call, scope: Scope) -> None:
         call.detach()
         self.call = call
-        self.modes = _Modes(permissions)
-        self.skip_unreadable = skip_unreadable
-        self.failure_status = failure_status
-        self.error_codes = error_codes
+        self.modes = _Modes(scope["permissions"])
+        self.skip_unreadable = scope["skip_unreadable"]
+        self.failure_status = scope["failure_status"]
+        self.error_codes = scope["error_codes"]
 
     def entries(self, prefix: str, names: list[str], statuses: list[os.stat_result]) -> list[str]:
         # No name holds a slash, so one call can escape them all.
@@ -73,10 +96,10 @@ class _Walk:
         return Failure(self.failure_status, f"{doing}: {describe(error)}", entries=[], **fields)
 
 
-def listing(call: Call, path: str, depth: int, **style: int) -> bytes:
+def listing(call: Call, scope: Scope) -> bytes:
     """Depth first, parents before children, siblings by name."""
-    walk = _Walk(call, **style)  # type: ignore[arg-type]
-    runs = [run.encode() for run in _visit(walk, path, depth - 1, is_root=True) if run]
+    visited = _visit(_Walk(call, scope), scope["path"], scope["depth"] - 1, is_root=True)
+    runs = [run.encode() for run in visited if run]
     return b'{"entries":[%b],"error":null}' % b",".join(runs)
 
 
@@ -84,58 +107,61 @@ def _visit(walk: _Walk, directory: str, levels: int, is_root: bool = False) -> I
     """Yield runs of entries already joined, which take far less memory than one string each."""
     walk.call.check()
     try:
-        names, statuses = _examine(directory)
+        names, statuses, below = _examine(directory, levels > 0)
     except (OSError, ValueError) as error:
         if is_root or not walk.passes_over(error):
-            raise walk.failure(f"Failed to list {directory}", error, None) from None
+            raise walk.failure(f"Failed to list {_lossy(directory)}", error, None) from None
         return
     prefix = _as_prefix(directory)
-    entries, done = walk.entries(prefix, names, statuses), 0
-    for index, status in enumerate(statuses if levels else ()):
-        if status.st_mode & _TYPE_BITS == _DIRECTORY:
-            yield ",".join(entries[done : index + 1])
-            yield from _visit(walk, prefix + names[index], levels - 1)
-            done = index + 1
+    entries, done = walk.entries(_lossy(prefix), names, statuses), 0
+    for index, name in below:
+        yield ",".join(entries[done : index + 1])
+        yield from _visit(walk, prefix + name, levels - 1)
+        done = index + 1
     yield ",".join(entries[done:])
 
 
-def _examine(directory: str) -> tuple[list[str], list[os.stat_result]]:
+def _examine(directory: str, descend: bool) -> tuple[list[str], list[os.stat_result], list[tuple[int, str]]]:
+    """Names as they are shown, their statuses, and the place and true name of each subdirectory.
+
+    As in execd, an entry is examined by the path that is shown, so one that is not UTF-8 is unknown.
+    """
     descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        names = os.listdir(descriptor)
-        if not "".join(names).isascii():
-            names = list(map(_lossy, names))
-        names.sort()
-        statuses = []
-        for name in names:
-            try:
-                statuses.append(os.lstat(name, dir_fd=descriptor))
+        shown = names = os.listdir(descriptor)
+        if "".join(names).isascii():
+            names.sort()
+        else:
+            names.sort(key=os.fsencode)
+            shown = list(map(_lossy, names))
+        statuses = [_UNKNOWN] * len(names)
+        for index, name in enumerate(shown if _lossy(directory) == directory else ()):
+            try:  # noqa: SIM105 (`suppress` would cost as much as the call)
+                statuses[index] = os.lstat(name, dir_fd=descriptor)
             except OSError:
-                statuses.append(_UNKNOWN)
-        return names, statuses
+                pass
+        if not descend:
+            return shown, statuses, []
+        if shown is names and _UNKNOWN not in statuses:
+            kinds = [status.st_mode & _TYPE_BITS == _DIRECTORY for status in statuses]
+        else:
+            directories = {one.name for one in os.scandir(descriptor) if one.is_dir(follow_symlinks=False)}
+            kinds = [name in directories for name in names]
+        return shown, statuses, list(itertools.compress(enumerate(names), kinds))
     finally:
         os.close(descriptor)
 
 
 class _Search:
-    def __init__(
-        self,
-        walk: _Walk,
-        pattern: str,
-        exclude_patterns: list[str],
-        directories: bool,
-        max_results: int,
-        max_entries: int | None,
-        timeout_ms: int | None,
-    ) -> None:
+    def __init__(self, walk: _Walk, query: Query) -> None:
         self.walk = walk
-        self.directories = directories
-        self.max_results = max_results
-        self.max_entries = max_entries or float("inf")
-        self.deadline = time.monotonic() + (timeout_ms or float("inf")) / 1000
+        self.directories = query["directories"]
+        self.max_results = query["max_results"]
+        self.max_entries = query["max_entries"] or float("inf")
+        self.deadline = time.monotonic() + (query["timeout_ms"] or float("inf")) / 1000
         self.found: list[tuple[str, str]] = []
         self.scanned = self.text_bytes = 0
-        self.wanted, *self.excluded = map(self.compile, (pattern, *exclude_patterns))
+        self.wanted, *self.excluded = map(self.compile, (query["pattern"], *query["exclude_patterns"]))
 
     def compile(self, pattern: str) -> globs.Glob:
         self.walk.call.check()
@@ -194,11 +220,11 @@ class _Search:
             raise Failure(408, "file search timeout_ms exceeded", entries=[], error_code="DEADLINE_EXCEEDED")
 
 
-def search(call: Call, path: str, depth: int, query: dict[str, object], **style: int) -> bytes:
+def search(call: Call, scope: Scope, query: Query) -> bytes:
     """Sorted by whole path."""
-    walk = _Walk(call, **style)  # type: ignore[arg-type]
-    state = _Search(walk, **query)  # type: ignore[arg-type]
-    pending = [(path, depth - 1)]
+    walk, path = _Walk(call, scope), scope["path"]
+    state = _Search(walk, query)
+    pending = [(path, scope["depth"] - 1)]
     while pending:
         directory, levels = pending.pop()
         try:

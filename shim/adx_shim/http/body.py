@@ -25,18 +25,23 @@ async def body_chunks(req: Request) -> AsyncIterator[bytes]:
         raise ApiError(400, "the request body ended early, or stalled")
 
 
-async def read_body(req: Request, limit: int = limits.MAX_BODY_BYTES) -> bytes:
-    """The guards have refused an announced excess already. This counts a chunked body too."""
-    body: bytes | None = req.context.whole_body
-    if body is not None and len(body) <= limit:
-        return body
-    chunks, size = [], 0
+async def body_slices(req: Request, limit: int, size: int) -> AsyncIterator[bytes]:
+    """In slices of `size` or a little more. The guards refuse only an excess that is announced."""
+    chunks, gathered, total = [], 0, 0
     async for chunk in body_chunks(req):
-        size += len(chunk)
-        if size > limit:
-            raise too_large(limit)
         chunks.append(chunk)
-    return b"".join(chunks)
+        gathered += len(chunk)
+        if (total := total + len(chunk)) > limit:
+            raise too_large(limit)
+        if gathered >= size:
+            yield b"".join(chunks)
+            chunks, gathered = [], 0
+    if gathered:
+        yield b"".join(chunks)
+
+
+async def read_body(req: Request, limit: int = limits.MAX_MANAGEMENT_BODY_BYTES) -> bytes:
+    return b"".join([part async for part in body_slices(req, limit, limit)])
 
 
 def _number(text: str) -> float:

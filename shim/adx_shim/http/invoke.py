@@ -1,21 +1,31 @@
 """POST /direct/{id}/invoke and GET /direct/{id}/healthz."""
 
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
 import msgspec
 from falcon.asgi import App, Request, Response
 
 from adx_shim import limits
-from adx_shim.actions.base import InvalidRequest
-from adx_shim.actions.request import parse
+from adx_shim.actions.base import InvalidRequest, call
+from adx_shim.actions.request import Invocation, parse, parse_split
+from adx_shim.actions.splitting import Splitter
 from adx_shim.dialect import Dialect
-from adx_shim.engine.channel import Reply
+from adx_shim.engine.channel import Call, Reply
+from adx_shim.environments.environment import Environment
 from adx_shim.environments.registry import Environments
 from adx_shim.errors import ApiError
-from adx_shim.http.body import read_body
+from adx_shim.guest import lifecycle, wire
+from adx_shim.http.body import body_slices
+from adx_shim.http.budget import Budget
 from adx_shim.http.direct import PREFIX, Resource, responder
+from adx_shim.http.streaming import Content
 from adx_shim.replay import ReplayCache
 
-# The same request is the same order, however its JSON was spelled and wherever its id was put.
-_canonical = msgspec.msgpack.Encoder(order="deterministic").encode
+# The worst slice of this size takes about 10 ms to split.
+_SLICE_BYTES = 2**19
 
 
 def add_routes(app: App[Request, Response], environments: Environments, dialect: Dialect) -> None:
@@ -27,34 +37,100 @@ class Health(Resource):
     @responder
     async def on_get(self, req: Request, resp: Response, environment_id: str) -> Reply:
         guest = await self.environments.use(environment_id).observe()
-        return await guest.call("lifecycle.ping", None, req.context.trace_id)
+        return await guest.call(*call(lifecycle.ping), req.context.trace_id)
+
+
+class _Answer(NamedTuple):
+    status: int
+    pieces: list[bytes]
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.pieces))
+
+    async def stream(self) -> AsyncIterator[bytes]:
+        for piece in self.pieces:
+            yield piece
 
 
 class Invoke(Resource):
     def __init__(self, environments: Environments, dialect: Dialect) -> None:
         super().__init__(environments)
         self._dialect = dialect
-        self._answers: ReplayCache[Reply] = ReplayCache(size_of=lambda reply: len(reply.body))
+        self._answers: ReplayCache[_Answer] = ReplayCache(size_of=lambda answer: answer.size)
+        self._budget = Budget(limits.BODY_BUDGET_BYTES)
 
     @responder
-    async def on_post(self, req: Request, resp: Response, environment_id: str) -> Reply:
-        body = await read_body(req)
-        environment = self.environments.use(environment_id)
+    async def on_post(self, req: Request, resp: Response, environment_id: str) -> Reply | None:
         try:
-            order, read_only, id_in_body = parse(body, self._dialect)
+            if (body := req.context.whole_body) is not None:
+                environment = self.environments.use(environment_id)
+                return await self._answer(req, resp, environment, parse(body, self._dialect))
+            async with contextlib.AsyncExitStack() as share:
+                split = await self._read(req, share)
+                environment = self.environments.use(environment_id)
+                invocation = await parse_split(split, self._dialect)
+                del split
+                if not invocation.more:  # A command may run for hours.
+                    await share.aclose()
+                return await self._answer(req, resp, environment, invocation)
         except InvalidRequest as refusal:
-            return Reply(400, msgspec.json.encode({**refusal.fields, "error": str(refusal)}))
-        del body
+            return Reply(refusal.status, msgspec.json.encode({**refusal.fields, "error": str(refusal)}))
 
-        async def work() -> Reply:
+    async def _read(self, req: Request, share: contextlib.AsyncExitStack) -> Splitter:
+        split, size = Splitter(), 0
+        async for part in body_slices(req, limits.MAX_BODY_BYTES, _SLICE_BYTES):
+            if size <= limits.LARGE_BODY_BYTES < size + len(part):
+                await share.enter_async_context(self._budget.share(req.content_length))
+            size += len(part)
+            split.feed(part)
+        split.finish()
+        return split
+
+    async def _answer(
+        self, req: Request, resp: Response, environment: Environment, invocation: Invocation
+    ) -> Reply | None:
+        async def work() -> _Answer:
             async with environment as guest:
-                return await guest.call(*order, req.context.trace_id)
+                with guest.stream(*invocation.order, req.context.trace_id) as running:
+                    return await _complete(running, invocation)
 
-        if not (request_id := _request_id(req, id_in_body)):
-            return await work()
-        req.context.request_id = request_id
-        # Keyed by the object, so that a new environment with an old name starts afresh.
-        return await self._answers.run((environment, request_id), _canonical(order), work, abandon=read_only)
+        if request_id := _request_id(req, invocation.request_id):
+            req.context.request_id = request_id
+            # Keyed by the object, so that a new environment with an old name starts afresh.
+            key, request = (environment, request_id), await invocation.fingerprint()
+            answer = await self._answers.run(key, request, work, abandon=invocation.read_only)
+        elif invocation.more:
+            answer = await asyncio.shield(work())  # A caller that leaves must not leave half a file.
+        else:
+            return await _pass_on(req, resp, environment, invocation)
+        if len(answer.pieces) == 1:
+            return Reply(answer.status, answer.pieces[0])
+        resp.content_length, resp.stream = answer.size, answer.stream()
+        return None
+
+
+async def _complete(running: Call, invocation: Invocation) -> _Answer:
+    if invocation.more:
+        for piece in (*invocation.more, b""):
+            await running.send(piece)
+    pieces = []
+    while (reply := await running.receive()).status == wire.PIECE:
+        pieces.append(reply.body)
+    return _Answer(reply.status, [*pieces, reply.body] if reply.status == 200 else [reply.body])
+
+
+async def _pass_on(
+    req: Request, resp: Response, environment: Environment, invocation: Invocation
+) -> Reply | None:
+    """Nobody can ask for this answer again, so a large one is sent as it is made."""
+    async with contextlib.AsyncExitStack() as held:
+        guest = await held.enter_async_context(environment)
+        running = held.enter_context(guest.stream(*invocation.order, req.context.trace_id))
+        if (reply := await running.receive()).status != wire.PIECE:
+            return reply
+        resp.stream = Content(running, held.pop_all(), req.context.deadline, reply.body)  # type: ignore[assignment]
+    return None
 
 
 def _request_id(req: Request, in_body: str) -> str:

@@ -11,13 +11,14 @@ from falcon import WebSocketDisconnected
 from falcon.asgi import App, Request, Response, WebSocket
 
 from adx_shim import limits
-from adx_shim.actions.base import Name
+from adx_shim.actions.base import Name, Order, call
 from adx_shim.dialect import Dialect
 from adx_shim.engine.channel import Call, GuestFailed
 from adx_shim.environments.registry import Environments
 from adx_shim.errors import ApiError
-from adx_shim.guest import wire
+from adx_shim.guest import commands, terminals, wire
 from adx_shim.http.direct import PREFIX, Query, Resource, deadline_of
+from adx_shim.wording import DECODE_ERRORS, explain
 
 # Both from the contract.
 MAX_PTY_ARGUMENTS = 256
@@ -27,7 +28,10 @@ MAX_PTY_SIZE = 65_535
 _FIRST_FRAME_SECONDS = 2
 _PROBE_SECONDS = 0.25
 _RESIZE = re.compile("RESIZE:([0-9]{1,5}):([0-9]{1,5})")
-_END_OF_TRANSMISSION = b"\x04"
+# As in execd. Ctrl-D ends the input only at the start of a line.
+_END_OF_INPUT = b"\n\x04"
+# Upstream's gateway says `ready` in answer to the first message. A client that waits gets it after this.
+_READY_SECONDS = 2
 _POLICY_VIOLATION = 1008
 
 
@@ -42,7 +46,7 @@ async def _send(ws: WebSocket, **fields: object) -> None:
     await ws.send_text(msgspec.json.encode(fields).decode())
 
 
-async def _next_message(ws: WebSocket) -> bytes | str:
+async def next_message(ws: WebSocket) -> bytes | str:
     """Falcon's public methods each take only one kind of message, and discard the other."""
     event = await ws._receive()
     message: bytes | str = event["bytes"] if event.get("text") is None else event["text"]
@@ -52,7 +56,7 @@ async def _next_message(ws: WebSocket) -> bytes | str:
 class Pty(Resource):
     async def on_websocket(self, req: Request, ws: WebSocket, environment_id: str) -> None:
         try:
-            options, deadline = _terminal_options(Query(req)), deadline_of(req)
+            order, deadline = _terminal(Query(req)), deadline_of(req)
             environment = self.environments.use(environment_id)
         except ApiError:
             return  # Closing before accepting is a 403, the only refusal that gunicorn can send.
@@ -62,22 +66,22 @@ class Pty(Resource):
         with contextlib.suppress(WebSocketDisconnected, TimeoutError):
             try:
                 async with asyncio.timeout_at(deadline), environment as guest:
-                    with guest.stream("terminals.attach", options, None) as call:
-                        ending = await _converse(ws, call, event, spoken)
+                    with guest.stream(*order, None) as terminal:
+                        ending = await _converse(ws, terminal, event, spoken)
             except (ApiError, GuestFailed, TimeoutError) as error:
                 ending = {"type": "error", "message": str(error) or "the processing deadline passed"}
             await _send(ws, **event, **ending)
             if not spoken.is_set():
-                await asyncio.wait_for(_next_message(ws), _FIRST_FRAME_SECONDS)
+                await asyncio.wait_for(next_message(ws), _FIRST_FRAME_SECONDS)
 
 
-def _terminal_options(query: Query) -> dict[str, Any]:
+def _terminal(query: Query) -> Order:
     argv = query.every("command")
     if not 1 <= len(argv) <= MAX_PTY_ARGUMENTS:
         raise ApiError(400, f"command must be given 1 to {MAX_PTY_ARGUMENTS} times")
     query.choice("protocol", "environment.pty.v1")
     rows, columns = query.integer("rows", 1, MAX_PTY_SIZE), query.integer("cols", 1, MAX_PTY_SIZE)
-    return {"argv": argv, "rows": rows or 24, "columns": columns or 80}
+    return call(terminals.attach, argv=argv, rows=rows or 24, columns=columns or 80)
 
 
 async def _converse(
@@ -107,16 +111,20 @@ async def _show_output(ws: WebSocket, call: Call, event: dict[str, Any]) -> dict
 
 
 async def _forward_keys(ws: WebSocket, call: Call, spoken: asyncio.Event) -> dict[str, Any]:
+    ended = False
     while True:
-        message = await _next_message(ws)
+        message = await next_message(ws)
         spoken.set()
-        if isinstance(message, bytes):
-            await _pass_on(ws, call, wire.KEYS + message)
-        elif message == "STDIN_EOF":
-            await _pass_on(ws, call, wire.KEYS + _END_OF_TRANSMISSION)
+        if isinstance(message, bytes) or message == "STDIN_EOF":
+            if not ended:
+                ended = isinstance(message, str)
+                await _pass_on(
+                    ws, call, wire.KEYS + (message if isinstance(message, bytes) else _END_OF_INPUT)
+                )
         elif size := _RESIZE.fullmatch(message):
-            columns, rows = (min(max(int(number), 1), MAX_PTY_SIZE) for number in size.groups())
-            await _pass_on(ws, call, b"%b%d %d" % (wire.RESIZE, rows, columns))
+            columns, rows = map(int, size.groups())
+            if 0 < min(columns, rows) <= max(columns, rows) <= MAX_PTY_SIZE:
+                await _pass_on(ws, call, b"%b%d %d" % (wire.RESIZE, rows, columns))
 
 
 async def _pass_on(ws: WebSocket, call: Call, piece: bytes) -> None:
@@ -144,13 +152,15 @@ class Watch(Resource):
         await ws.accept()
         followers: dict[_Identity, asyncio.Task[None]] = {}
         try:
+            first = None
+            with contextlib.suppress(TimeoutError):
+                first = await asyncio.wait_for(next_message(ws), _READY_SECONDS)
             await _send(ws, op="ready", protocolVersion=1, capabilities=["multiplexed-command-watch"])
             while True:
-                await self._apply(
-                    ws, msgspec.json.decode(await _next_message(ws), type=_WatchRequest), followers
-                )
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            await _send(ws, op="error", error=f"invalid message: {error}")
+                message, first = await next_message(ws) if first is None else first, None
+                await self._apply(ws, msgspec.json.decode(message, type=_WatchRequest), followers)
+        except DECODE_ERRORS as error:
+            await _send(ws, op="error", error=f"invalid message: {explain(error, _WatchRequest)}")
             await ws.close(_POLICY_VIOLATION)
         except WebSocketDisconnected:
             pass
@@ -178,8 +188,8 @@ class Watch(Resource):
         with contextlib.suppress(WebSocketDisconnected):
             try:
                 guest = await self.environments.use(command.environment_id).observe()
-                with guest.stream("commands.watch", {"command_id": command.command_id}, None) as call:
-                    while (reply := await call.receive()).status == wire.PIECE:
+                with guest.stream(*call(commands.watch, command_id=command.command_id), None) as watch:
+                    while (reply := await watch.receive()).status == wire.PIECE:
                         await _report(ws, command, msgspec.json.decode(reply.body))
                 state = msgspec.json.decode(reply.body)
             except (ApiError, GuestFailed) as error:

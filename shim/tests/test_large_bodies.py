@@ -1,0 +1,133 @@
+"""Requests and answers that are handled a piece at a time."""
+
+import asyncio
+import json
+import os
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from adx_shim.actions.splitting import Splitter
+from adx_shim.errors import ApiError
+from adx_shim.guest import content
+from adx_shim.http.budget import Budget
+from shim_process import eventually
+
+pytest_plugins = ["dataplane_support"]
+
+seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
+texts = st.lists(st.sampled_from([*'a"\\\n\0é中😀,', "data", "ud83d"]), max_size=12).map("".join)
+sizes = st.lists(st.integers(1, 20), min_size=1, max_size=5)
+
+
+def cut(data, lengths):
+    while data:
+        lengths = [*lengths[1:], lengths[0]]
+        yield data[: lengths[0]]
+        data = data[lengths[0] :]
+
+
+def through_a_splitter(body, lengths):
+    split = Splitter()
+    for part in cut(body, lengths):
+        split.feed(part)
+    split.finish()
+    split.rejoin()
+    return msgspec.json.decode(split.rest)
+
+
+@seeded
+@given(st.dictionaries(texts, texts, max_size=2), texts, st.booleans(), sizes)
+def test_splitting_keeps_the_meaning_wherever_the_slices_end(others, data, ascii_only, lengths):
+    document = {"before": others, "data": data, "after": [others, 1]}
+    body = json.dumps(document, ensure_ascii=ascii_only, indent=3).encode()
+    assert through_a_splitter(body, lengths) == document
+
+
+@seeded
+@given(st.lists(st.sampled_from([b"a", b'"', b"\\", b"\\ud83d", b"\\ude00", b"\n", b"\xe4", b"\xb8"])), sizes)
+def test_splitting_refuses_just_what_is_not_json(parts, lengths):
+    def outcome(decode, *arguments):
+        try:
+            return decode(b'{"data": "%b"}' % b"".join(parts), *arguments)
+        except (ApiError, msgspec.DecodeError):
+            return None
+
+    assert outcome(through_a_splitter, lengths) == outcome(msgspec.json.decode)
+
+
+@seeded
+@given(st.lists(st.binary(max_size=4) | texts.map(str.encode) | st.just(b"plain" * 20)).map(b"".join), sizes)
+def test_text_is_the_same_wherever_its_pieces_end(data, lengths):
+    for pieces in (cut(data, lengths), [data]):
+        assert json.loads(b'"%b"' % b"".join(content.as_text(pieces))) == data.decode(errors="replace")
+
+
+def test_a_budget_serves_callers_in_turn():
+    async def hold(name, size):
+        async with budget.share(size):
+            events.append(name)
+            await asyncio.sleep(0.01)
+            events.append(name.upper())
+
+    async def main():
+        await asyncio.gather(hold("a", 4), hold("b", 6), hold("c", 99), hold("d", 1))
+
+    budget, events = Budget(10), []
+    asyncio.run(main())
+    assert "".join(events) == "abABcCdD"
+
+
+@pytest.mark.parametrize("headers", [{}, {"X-Request-Id": "kept"}])
+def test_large_text_goes_in_and_comes_out(py, headers):
+    def named(suffix):
+        return {name: value + suffix for name, value in headers.items()}
+
+    text = 'a "line" of 中😀\\\n' * 150_000
+    for _ in range(2):
+        py.invoke("file.write", named("write"), data=text, path="f", append=True)
+    whole = text if headers else text * 2
+    assert py.invoke("file.read", named("read"), path="f").json() == {"data": whole, "error": None}
+    result = py.invoke("process.exec", named("exec"), cmd="cat f; cat f >&2; exit 3").json()
+    assert result == {"stdout": whole, "stderr": whole, "exit_code": 3}
+    other = py.invoke("file.write", named("write"), data=text + "!", path="f", append=True)
+    assert other.status_code == (409 if headers else 200)
+
+
+def test_every_action_with_data_takes_a_large_one(py):
+    data = os.urandom(1_500_001).hex()
+    assert py.call("file.write_chunk", path="f", data=data, offset=1)["bytes_written"] == 1_500_001
+    assert py.call("file.read", path="f", binary=True)["data"] == f"00{data}"
+    command = py.start("wc -c", want_stdin=True)
+    py.call("process.send_stdin", command_id=command, data=data, eof=True)
+    assert py.finish(command)["stdout"] == "3000002\n"
+    elsewhere = py.call("process.exec", cmd="true", envs={"data": data})
+    assert "Argument list too long" in elsewhere["stderr"]
+
+
+def test_a_large_write_that_is_wrong_at_its_end_changes_nothing(py):
+    py.sh("echo old > f")
+    start = b'{"action": "file.write", "args": {"path": "f", "binary": true, "data": "' + b"00" * 1_500_000
+    for end in (b'0"}}', b'zz"}}', b'\\x"}}', b'", "to": 1}}', b'"}', b""):
+        assert py.post(start + end).status_code == 400, end
+    assert py.sh("cat f") == "old\n"
+
+
+def test_a_large_write_is_finished_for_a_caller_that_has_gone(py):
+    py.sh("mkfifo pipe")
+    with py.unanswered("file.write", path="pipe", data="x" * 8_000_000):
+        reader = py.start("exec < pipe; touch opened; sleep 1.3; wc -c")
+        eventually(lambda: py.exists("opened"))
+    assert py.finish(reader)["stdout"] == "8000000\n"
+
+
+def test_what_would_be_slow_to_decode_is_refused(py):
+    for cmd, reason in [
+        (b"[%b{}]" % (b"{}," * 300_000), "more than 262144 values"),
+        (b'"%b"' % (b"x" * 2**25), "larger than 32 MiB"),
+    ]:
+        response = py.post(b'{"action": "process.exec", "args": {"cmd": %b}}' % cmd)
+        assert (response.status_code, reason in response.text) == (413, True)
+    assert py.post(b'{"action": "process.list"'.ljust(2**25 + 2**20) + b"}").status_code == 200
