@@ -41,7 +41,7 @@ class Order(NamedTuple):
 
 
 def call(function: Callable[Concatenate[Call, P], object], /, *_: P.args, **options: P.kwargs) -> Order:
-    """The order that runs `function` in the guest. mypy holds the options, given by name, to its signature."""
+    """The order to run `function` in the guest. mypy holds the options, given by name, to its signature."""
     return Order(f"{function.__module__.rpartition('.')[2]}.{function.__name__}", options)
 
 

@@ -54,7 +54,7 @@ def stored(path: str, kind: str, size: int) -> Json:
 
 
 def upload(call: Call, path: str) -> Json:
-    """A file is replaced only once all of the new content is there. A FIFO or a device takes it as it comes."""
+    """A file is replaced only once the whole body is there. A FIFO or a device takes it as it comes."""
     with reporting("upload"):
         with Changing(call):
             directories.make(split(path)[0])
