@@ -119,8 +119,11 @@ def test_large_and_small_calls_cross_together_without_mixing(with_guest):
     async def round_trip(guest, number):
         path, data = str(number), bytes([65 + number]) * (9_000_000 if number % 9 == 0 else number)
         await guest.call("files.write", {"path": path, "data": data, "append": False, "failure_status": 400})
-        reply = await guest.call("files.read", {"path": path, "binary": False, "failure_status": 400}, path)
-        assert json.loads(reply.body)["data"].encode() == data
+        with guest.stream("transfers.download", {"path": path, "first": None, "last": None}, path) as call:
+            replies = [await call.receive()]
+            while replies[-1].status == wire.PIECE:
+                replies.append(await call.receive())
+        assert b"".join(reply.body for reply in replies[1:]) == data
 
     async def scenario(guest):
         await asyncio.gather(*(round_trip(guest, number) for number in range(26)))
@@ -188,7 +191,7 @@ def test_freeze_stops_processes_and_holds_writes_but_not_reads(with_guest, tmp_p
         daemon = await sh(guest, "setsid sleep 60 >/dev/null 2>&1 & echo $!")
         await guest.freeze()
         await until(lambda: state_of(daemon) == "T")
-        write = asyncio.ensure_future(guest.call("files.make_dir", {"path": "held"}))
+        write = asyncio.ensure_future(guest.call("files.make_dir", {"path": "held", "parents": True}))
         await asyncio.sleep(0.05)
         assert (await guest.call("files.exists", {"path": "held"})).body == b'{"exists":false}'
         await guest.thaw()
