@@ -1,14 +1,16 @@
-"""Write the four report files, and read a run record back."""
+"""Write the report files, and read a run record back."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
-from adx_reports import atomic, junit, markdown, page, reproducers
+from adx_reports import atomic, badge, junit, markdown, page, reproducers
 from adx_reports.outline import Outline
-from adx_reports.record import FORMAT, RunRecord
-from adx_reports.since import progress
+from adx_reports.record import FORMAT, Finding, RunRecord
+from adx_reports.since import History
 
 # A real record is about 1 MB, and one with ten thousand findings about 60 MB.
 MOST_BYTES = 256 * 2**20
@@ -18,16 +20,18 @@ class BadRecord(ValueError):
     """A file is not a whole run record that this version can read. The message names the cause."""
 
 
-def write_all(record: RunRecord, out: Path, since: RunRecord | None = None) -> None:
+def write_all(record: RunRecord, out: Path, since: Sequence[RunRecord] = ()) -> None:
     outline = Outline(record)
-    changes = progress(outline, since) if since else None
+    history = History(outline, since) if since else None
     out.mkdir(parents=True, exist_ok=True)
     texts = {
         # The standard library's JSON, because msgspec's refuses the lone surrogates of fuzzed text.
         "report.json": json.dumps(msgspec.to_builtins(record), indent=1) + "\n",
-        "report.html": page.render(outline, changes),
-        "report.md": markdown.render(outline, changes),
+        "report.html": page.render(outline, history),
+        "report.md": markdown.render(outline, history),
         "junit.xml": junit.render(outline),
+        "badge.svg": badge.as_svg(outline),
+        "badge.json": badge.as_json(outline),
     }
     reproducers.write(record.findings, out)
     for name, text in texts.items():
@@ -56,6 +60,23 @@ def read(path: Path) -> RunRecord:
     if version not in (1, FORMAT) or "verdict" not in document:
         raise BadRecord(f"{path}: not a run record; give the report.json that `adx-conformance run` wrote")
     try:
-        return msgspec.convert(document, RunRecord)
+        record = msgspec.convert(document, RunRecord)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise BadRecord(f"{path}: a damaged run record: {error}") from error
+    return _from_format_1(record, path.parent) if version == 1 else record
+
+
+def _from_format_1(record: RunRecord, folder: Path) -> RunRecord:
+    """Format 1 marks a partial run only in its operations, and has its replay files only beside it."""
+    narrowed = any(operation.note == "not selected" for operation in record.operations)
+    findings = [_with_case(finding, folder) if finding.saved else finding for finding in record.findings]
+    return replace(record, format=FORMAT, partial=["--only"] if narrowed else [], findings=findings)
+
+
+def _with_case(finding: Finding, folder: Path) -> Finding:
+    try:
+        case = json.loads((folder / reproducers.path(finding)).read_bytes())
+    except (OSError, ValueError, RecursionError):
+        # The record was copied without it, and is whole all the same.
+        return finding
+    return replace(finding, case=case) if isinstance(case, dict) else finding

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from adx_reports.change import Change
+from adx_reports.change import Change, Waiver
 
 FORMAT = 2
 
@@ -207,7 +207,6 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     unchecked: list[Gap] = []
     rerun: list[Gap] = []
     checked: dict[str, Checked] = {}
+    # The run fails on each change whose `fails` is true.
     drift: list[Change]
-    # Whether a change that is not waived reaches `--fail-on`. In format 1 every change does.
-    drift_fails: bool | None = None
-    unused_waivers: list[str] = []
+    unmatched_waivers: list[Waiver] = []

@@ -12,7 +12,7 @@ PATH = Path(__file__).with_name("record.schema.json")
 
 def generate() -> str:
     schema = msgspec.json.schema(RunRecord)
-    schema["$defs"]["RunRecord"]["properties"]["format"] = {"enum": [1, FORMAT]}
+    schema["$defs"]["RunRecord"]["properties"]["format"] = {"const": FORMAT}
     heading = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "adx-conformance run record",

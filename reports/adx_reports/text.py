@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 
 _BEYOND_PRINTABLE_ASCII = re.compile(r"[^ -~]")
+# What GitHub Actions takes for a command of its own in a log.
+_CI_COMMAND = re.compile(r"^\s*:(?=:)|#(?=#\[)")
 _CODE_SPAN = re.compile(r"(?<!`)`([^`]+)`(?!`)")
 
 
@@ -18,6 +20,16 @@ def plain(text: str) -> str:
 def plain_lines(text: str) -> str:
     """Like `plain`, for a block in which a line break does no harm."""
     return text if text.replace("\n", "").isprintable() else "\n".join(map(plain, text.split("\n")))
+
+
+def for_log(text: str) -> str:
+    """Like `plain`, and CI finds no command in it either."""
+    return _CI_COMMAND.sub(lambda match: f"{match[0][:-1]}\\x{ord(match[0][-1]):x}", plain(text))
+
+
+def pasteable(script: str) -> bool:
+    """Whether a script can be shown as it is. With an escape in it, it would send something else."""
+    return all(for_log(line) == line for line in script.split("\n"))
 
 
 def _visible(match: re.Match[str]) -> str:
@@ -36,6 +48,10 @@ def cut(text: str, limit: int) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def some(names: Sequence[str], limit: int = 3) -> str:

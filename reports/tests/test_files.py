@@ -11,9 +11,9 @@ from click.testing import CliRunner
 from adx_conformance.cli.report import report
 from adx_conformance.values.errors import CannotRun
 from adx_reports import files, schema
-from sample_runs import failing, filled_with, passing
+from sample_runs import failing, filled_with, finding, passing, rechecked, three_servers
 
-NAMES = ["junit.xml", "report.html", "report.json", "report.md"]
+NAMES = ["badge.json", "badge.svg", "junit.xml", "report.html", "report.json", "report.md"]
 # What version 0.1.0 wrote for `run --only file.read` with an empty design.yaml.
 FORMAT_1 = Path(__file__).with_name("format-1")
 
@@ -93,12 +93,49 @@ def test_the_command_exits_by_the_verdict_and_renders_the_same_files(verdict, co
         assert (second / name).read_bytes() == (first / name).read_bytes()
 
 
-def test_since_leads_the_summary_and_the_files(tmp_path):
-    new, old = save(passing(), tmp_path), save(failing(targets=passing().targets), tmp_path / "old")
-    output = invoke(new, "--since", old.parent, "--out", tmp_path).output
+def test_releases_make_a_trend_in_the_order_in_which_they_ran(tmp_path):
+    broken = failing(targets=passing().targets, started="2027-01-01T10:00:00Z")
+    invoke(save(broken, tmp_path / "run"), "--name", "v1.1", "--out", tmp_path / "b")
+    save(passing(started="2026-12-01T10:00:00Z"), tmp_path / "v1.0")
+    new = save(passing(checked=rechecked(broken)), tmp_path)
+    olds = "--since", tmp_path / "b", "--since", tmp_path / "v1.0/report.json"
+    output = invoke(new, *olds, "--name", "v1.2", "--out", tmp_path).output
     for text in (output, *((tmp_path / name).read_text("utf-8") for name in ("report.md", "report.html"))):
-        assert text.index("1 fixed, 0 new, 6 remaining") < text.index("Known divergences")
-    assert files.read(new) == passing()
+        assert text.index("Since v1.1") < text.index("1 fixed, 0 new, 6 remaining") < text.index("Known div")
+    trend = [line.split() for line in output.partition("Trend\n")[2].splitlines()[1:4]]
+    assert [f"{row[0]} {row[2]} {row[5]}" for row in trend] == ["v1.0 PASS 0", "v1.1 FAIL 1", "v1.2 PASS 0"]
+    assert files.read(new).name == "v1.2"
+
+
+def test_a_name_that_is_not_saved_says_so(tmp_path):
+    assert "not saved" in invoke(save(passing(), tmp_path), "--name", "v1").stderr
+    assert files.read(tmp_path).name is None
+
+
+def test_the_files_of_findings_travel_with_the_report(tmp_path):
+    record = three_servers()
+    (tmp_path / "alone.json").write_bytes(save(record, tmp_path / "run").read_bytes())
+    output = invoke(tmp_path / "alone.json", "--out", tmp_path / "site").output
+    first = record.findings[0]
+    case = tmp_path / "site/findings" / f"{first.id}.json"
+    assert json.loads(case.read_text()) == first.case
+    assert f"replay {case} --target go=http://127.0.0.1:1\n" in output
+    assert subprocess.check_output(["sh", case.with_suffix(".sh")], text=True).startswith("  two\nlines\n{")
+
+
+def test_only_the_files_of_an_earlier_run_are_cleared(tmp_path):
+    save(three_servers(), tmp_path)
+    (tmp_path / "findings/notes.sh").write_text("mine")
+    save(passing(), tmp_path)
+    assert [path.name for path in (tmp_path / "findings").iterdir()] == ["notes.sh"]
+
+
+@pytest.mark.parametrize("name", ["../../outside", "a/b", "", "x" * 300, "0123456789\n", "\0\ud800"])
+def test_an_id_names_no_file(name, tmp_path):
+    out = tmp_path / "deep/out"
+    save(passing(findings=[finding("file.read", id=name)]), out)
+    assert {path.parent for path in tmp_path.rglob("*.*")} == {out, out / "findings"}
+    assert sorted(path.suffix for path in (out / "findings").iterdir()) == [".json", ".sh"]
 
 
 def test_a_terminal_that_lacks_a_character_gets_its_escape(tmp_path):
@@ -115,8 +152,20 @@ def test_the_command_names_what_it_cannot_read_or_write(tmp_path):
         invoke(path, "--out", path)
 
 
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
 def test_a_record_of_format_1_opens_whole(tmp_path):
     stored = json.loads((FORMAT_1 / "report.json").read_text())
     record = files.read(FORMAT_1)
-    assert [finding.curl for finding in record.findings] == [each["curl"] for each in stored["findings"]]
-    assert files.read(save(record, tmp_path)) == record
+    assert holds(json.loads(save(record, tmp_path).read_text()), stored | {"format": 2})
+    assert files.read(tmp_path) == record
+    assert record.partial == ["--only"]
+    cases = {path.name: path.read_text() for path in (tmp_path / "findings").glob("*.json")}
+    assert len(cases) == 4
+    assert cases == {path.name: path.read_text() for path in (FORMAT_1 / "findings").iterdir()}

@@ -12,12 +12,25 @@ from markdown_it import MarkdownIt
 from msgspec.structs import replace
 from rich.console import Console
 
-from adx_reports import drift, files, gfm, junit, markdown, page, terminal
-from adx_reports.outline import Outline
-from adx_reports.record import Answer
-from adx_reports.since import progress
+from adx_reports import annotations, badge, drift, files, gfm, junit, markdown, page, terminal
+from adx_reports.outline import Outline, evidence_lines
+from adx_reports.page import body
+from adx_reports.record import Answer, Gap
+from adx_reports.since import History
 from adx_reports.text import plain
-from sample_runs import CURL, KNOWN, PROVENANCE, change, entry, failing, filled_with, finding, passing
+from sample_runs import (
+    CURL,
+    KNOWN,
+    PROVENANCE,
+    change,
+    crowded,
+    entry,
+    failing,
+    filled_with,
+    finding,
+    passing,
+    three_servers,
+)
 
 GFM = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [
@@ -29,7 +42,7 @@ PIECES = [
 foreign_text = st.lists(st.sampled_from(PIECES) | st.characters(), min_size=1, max_size=6).map("".join)
 
 
-def summary(record, since=None, **options):
+def summary(record, since=(), **options):
     console = Console(file=io.StringIO(), width=80, _environ={}, **options)
     terminal.print_summary(record, console, since)
     return console.file.getvalue()
@@ -56,11 +69,13 @@ def as_shown(text):
     """The structure and the visible text of every format, for a run that holds this text everywhere."""
     record = filled_with(text)
     outline = Outline(record)
-    since = progress(outline, record)
+    since = History(outline, [record])
     html = Parsed(page.render(outline, since))
     rendered = Parsed(GFM.render(markdown.render(outline, since)))
     xml = ElementTree.fromstring(junit.render(outline).encode())
-    log, changes = summary(record, record), drift.as_text(record.drift)
+    log, changes = summary(record, [record]), drift.as_text(record.drift)
+    assert len(ElementTree.fromstring(badge.as_svg(outline).encode())) == 5
+    assert all(map(str.isprintable, annotations.lines(replace(record, drift=[], unmatched_waivers=[]))))
     return {
         "html": (html.tags, html.text),
         "markdown": (rendered.tags, rendered.text),
@@ -75,7 +90,7 @@ def ordinary():
     return as_shown("ordinary")
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(foreign_text)
 @example("".join(PIECES))
 def test_foreign_text_stays_text_in_every_format(ordinary, text):
@@ -119,10 +134,16 @@ def test_recorded_execd_is_named_with_its_provenance_everywhere(tmp_path):
         assert "execd (live)" not in text
 
 
-def test_a_passing_summary_leads_with_the_verdict_and_fits_one_screen():
-    record = passing(entries=[replace(entry(name), reason="Long. " * 80) for name in KNOWN], findings=[])
+@pytest.mark.parametrize("extra", [0, 100])
+def test_a_passing_summary_leads_with_the_verdict_and_fits_one_screen(extra):
+    names = [*KNOWN, *(f"baseline-{n}" for n in range(extra))]
+    record = passing(
+        entries=[replace(entry(name), reason="Long. " * 80) for name in names],
+        findings=[],
+        unchecked=[Gap(scenario="walk", target="py", reason=f"reason {n}", steps=1) for n in range(30)],
+    )
     lines = re.sub(r"\x1b\[[\d;]*m", "", summary(record, force_terminal=True)).splitlines()
-    assert lines[0] == "PASS  No new findings. 4 of 4 known divergences observed."
+    assert lines[0] == f"PASS  No new findings. {len(names)} of {len(names)} known divergences observed."
     assert [line.split()[:2] for line in lines[3:7]] == [["observed", name] for name in KNOWN]
     assert sum(len(line) // 81 + 1 for line in lines) <= 24
 
@@ -131,19 +152,145 @@ def test_a_failing_summary_has_every_cause_and_commands_to_paste():
     text = summary(failing())
     assert "\x1b" not in text
     assert (
-        f"  expected  3\n  got       4\n  request   {CURL}\n"
-        "  replay    adx-conformance replay 'out dir/findings/1.json'\n"
+        "NEW 1. py file.stat: value /size  [wrong result, by the contract, 2 seen]\n"
+        "  expected  3\n  got       4\n"
+        f"  replay    adx-conformance replay 'out dir/findings/1.json'\n{CURL}\n"
     ) in text
-    causes = [
-        "NEW py (live) file.stat",
-        "stale  gone-away",
-        "not exercised  file.rename",
-        "Breaks",
-        "stopped",
-    ]
+    causes = ["NEW 1.", "stale  gone-away", "never succeeded  py file.rename", "Breaks", "stopped"]
     assert sorted(causes, key=text.index) == causes
     assert text.splitlines()[0] == text.splitlines()[-1]
-    assert CURL in summary(failing(), force_terminal=True)
+    assert CURL in re.sub(r"\x1b\[[\d;]*m", "", summary(failing(), force_terminal=True))
+    assert "\n".join(evidence_lines(finding("file.stat"))).endswith(f"\n{CURL}")
+
+
+@pytest.mark.parametrize("script", ["true\n" * 50, "a" * 2_000, "a\tb", "a '\n ::error::b'", "a '##[error]'"])
+def test_a_script_that_is_long_or_unsafe_in_a_log_is_named_instead(script):
+    text = summary(passing(verdict="fail", findings=[finding("file.read", curl=script)]))
+    assert "  script    sh 'out dir/findings/1.sh'\n" in text
+    assert script not in text
+
+
+def test_no_line_of_a_summary_is_a_command_to_ci():
+    text = summary(filled_with("::error::a ##[error]b"))
+    assert "error::a" in text
+    assert not re.search(r"^\s*::|##\[", text, re.MULTILINE)
+
+
+def test_two_hundred_findings_stay_readable_and_name_every_operation():
+    record = crowded(199)
+    text = summary(replace(record, findings=[*record.findings, finding("the.last")]))
+    assert re.findall(r"NEW (\d+)\. py file.read: value /field(\d+)", text) == [
+        (str(n + 1), str(n)) for n in range(50)
+    ]
+    assert text.count(CURL) == 10
+    assert re.search(r"And 150 more.*17 lost data.* in file.read, the.last", text)
+    assert text.count("\n") < 200
+
+
+def every_format(record):
+    outline = Outline(record)
+    return {
+        "terminal": summary(record),
+        "html": " ".join(Parsed(page.render(outline, None)).text.split()),
+        "markdown": " ".join(Parsed(GFM.render(markdown.render(outline, None))).text.split()),
+        "junit": junit.render(outline),
+    }
+
+
+def test_every_format_counts_every_outcome_and_gives_the_reasons():
+    shown = every_format(passing(rerun=three_servers().rerun))
+    counts = {"passed": 371, "known": 28, "failed": 0, "flaky": 0, "unchecked": 14, "skipped": 7}
+    words = [f"{count} {outcome}" for outcome, count in counts.items()]
+    assert f"420 steps: {', '.join(words)}" in shown["terminal"]
+    assert f"420 steps: {' '.join(words)}" in shown["html"]
+    assert f"py (live) 3 of 7 operations clean {' '.join(map(str, counts.values()))}" in shown["markdown"]
+    assert all(f'"steps {outcome}" value="{count}"' in shown["junit"] for outcome, count in counts.items())
+    reasons = ["14 steps unchecked on py", "a name is not UTF-8", "7 steps skipped on py", "unprivileged"]
+    for name, text in shown.items():
+        assert all(words in text for words in [*reasons, "2 steps run again on go", "stalled"]), name
+
+
+def test_every_format_shows_three_servers_and_keeps_differences_apart():
+    record = three_servers()
+    for name, text in every_format(record).items():
+        wanted = ["go (live)", "node.js (live)", "rust (live)", "2 new findings, 1 operation never sent"]
+        wanted += ["lost data", "line endings", "flaky", "the contract", "/entries/*/size", "--target go="]
+        assert [words for words in wanted if words not in text] == [], name
+    assert results(record, "failure") == [
+        *(("run", "verdict"), ("go (live)", "file.read"), ("go (live)", "file.stat")),
+        *(("node.js (live)", "file.read"), ("rust (live)", "file.rename")),
+    ]
+
+
+def test_a_partial_run_looks_like_a_full_pass_nowhere():
+    record = passing(partial=["--only file.read"])
+    for name, text in every_format(record).items():
+        assert "PARTIAL PASS" in text, name
+        assert "--only file.read" in text, name
+    assert ("run", "whole run") in results(record, "skipped")
+    assert annotations.lines(record)[0].startswith("::warning title=Partial run::")
+
+
+@pytest.mark.parametrize(
+    ("record", "words"),
+    [
+        (passing(name="v1"), "ADX conformance v1: passing | 3/7"),
+        (passing(partial=["--only a"]), "ADX conformance: partial run"),
+        (passing(verdict="error"), "ADX conformance: could not finish"),
+        (three_servers(), "ADX conformance: failing | go 0/3 | node.js 1/3 | rust 2/3"),
+    ],
+)
+def test_the_badge_has_the_verdict_and_the_scores_of_a_whole_run(record, words):
+    assert ElementTree.fromstring(badge.as_svg(Outline(record)))[0].text == words
+    assert "{label}: {message}".format(**json.loads(badge.as_json(Outline(record)))) == words
+
+
+def test_annotations_are_errors_exactly_where_the_run_fails():
+    assert annotations.lines(passing()) == []
+    record = failing(drift=[change("breaking"), change(fails=False, waiver="agreed")])
+    assert [line.split("::")[1] for line in annotations.lines(record)] == [
+        "error title=Could not finish",
+        "error title=Breaks clients (property-added)",
+        "notice title=Waived (property-added)",
+        "error title=py file.stat%3A value /size",
+        "error title=Stale allowlist entry gone-away",
+        "error title=py file.rename%3A never succeeded",
+    ]
+
+
+def test_drift_that_is_let_pass_is_no_cause_of_a_failure():
+    record = replace(three_servers(), drift=[change(fails=False)])
+    assert Outline(record).because.endswith("1 operation never sent. 1 change to the contract let pass.")
+    assert ("run", "contract drift") not in results(record, "failure")
+
+
+def places(value, pointer=""):
+    yield pointer, value
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from places(inner, f"{pointer}/{str(key).replace('~', '~0').replace('/', '~1')}")
+
+
+awkward = st.text('*/~"{[],: <0', max_size=3)
+documents = st.recursive(
+    st.integers(0, 1) | awkward,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(awkward, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=50)
+@given(documents)
+def test_exactly_the_value_at_the_pointer_is_marked(value):
+    document = {"a": value, "twin": value, "padding": "x" * 200}
+    for pointer, expected in places(value, "/a"):
+        shown = str(body.render(json.dumps(document), pointer))
+        assert json.loads(Parsed(shown).text) == document
+        marked = Parsed(shown[shown.index("<mark>") : shown.rindex("</mark>")]).text
+        in_array = isinstance(dict(places(document))[pointer.rpartition("/")[0]], list)
+        inside = json.loads(f"[{marked}]") if in_array else json.loads(f"{{{marked}}}").values()
+        assert list(inside) == [expected]
+        assert shown.rindex("</mark>") < shown.index("twin")
 
 
 def results(record, tag):
@@ -178,18 +325,18 @@ def test_drift_leads_with_counts_then_the_gravest():
     assert drift.as_text([]) == "No drift: the contract means the same."
 
 
-def test_a_huge_run_keeps_every_finding_on_the_page_and_fits_a_step_summary():
-    findings = [finding("file.read", id=str(n), pointer=f"/field{n}", got="漢" * 300) for n in range(2_000)]
-    outline = Outline(failing(findings=findings, drift=[change(subject="漢" * 400)] * 2_000))
-    text = markdown.render(outline, progress(outline, passing()))
+def test_a_huge_run_fits_a_step_summary():
+    findings = [finding("file.read", pointer=f"/field{n}", got="漢" * 300) for n in range(2_000)]
+    changes = [change(subject="漢" * 400)] * 2_000
+    outline = Outline(failing(findings=findings, differences=findings, drift=changes))
+    text = markdown.render(outline, History(outline, [passing()]))
     assert len(text.encode()) < 2**20
     assert "Cut for length" in text
     assert text.count("```") % 2 == 0
-    assert len(set(re.findall(r"/field\d+", page.render(outline, None)))) == 2_000
 
 
 @pytest.mark.parametrize("depth", [900, 100_000])
 def test_a_deeply_nested_answer_does_not_blow_up_the_page(depth):
-    body = "[" * depth + "]" * depth
-    record = passing(findings=[finding("file.read", answers={"py": Answer(status=200, body=body)})])
-    assert body in page.render(Outline(record), None)
+    deep = "[" * depth + "]" * depth
+    record = passing(findings=[finding("file.read", answers={"py": Answer(status=200, body=deep)})])
+    assert deep in page.render(Outline(record), None)

@@ -1,15 +1,17 @@
+from pathlib import Path
+
 import pytest
 from msgspec.structs import replace
 
+from adx_reports import files
+from adx_reports.matrix import Mark
 from adx_reports.outline import Outline
-from adx_reports.record import Skipped
-from adx_reports.since import progress
-from sample_runs import LIVE, PY, entry, failing, finding, operation, passing
+from sample_runs import PY, entry, failing, finding, operation, passing, three_servers
 
 
 def matrix(record):
     return {
-        row.operation.id: tuple(", ".join(outcome.label for outcome in cell) for cell in row.cells.values())
+        row.operation.id: tuple(", ".join(mark.label for mark in cell) for cell in row.cells.values())
         for row in Outline(record).rows
     }
 
@@ -23,9 +25,9 @@ def test_cells_follow_from_the_record():
         "file.search": ("known", "no finding"),
         "file.stat": ("new", "no finding"),
         "createEnvironment": ("not compared", "skipped"),
-        "updateNetwork": ("not implemented", "skipped"),
+        "updateNetwork": ("not implemented", "not implemented"),
         "openPty": ("skipped", "skipped"),
-        "file.rename": ("not exercised", "skipped"),
+        "file.rename": ("never succeeded", "skipped"),
     }
 
 
@@ -34,8 +36,10 @@ def test_cells_follow_from_the_record():
     [
         (operation("a"), ("agrees", "agrees")),
         (operation("a", compared=0), ("not compared", "not compared")),
-        (operation("a", "not-exercised", succeeded=0), ("not exercised", "not exercised")),
-        (operation("a", "not-exercised", sides=[]), ("not exercised", "skipped")),
+        (operation("a", "not-exercised", succeeded=0), ("never succeeded", "no finding")),
+        (operation("a", "not-exercised", sides=[]), ("never succeeded", "not recorded")),
+        (operation("a", "never-sent", sides=[]), ("never sent", "not recorded")),
+        (operation("a", outcomes={"unchecked": 3}), ("unchecked", "unchecked")),
     ],
 )
 def test_agreement_needs_a_comparison_and_a_success(listed, cells):
@@ -62,63 +66,37 @@ def test_no_finding_goes_missing():
     assert (cells["routing"][0], cells["file.read"][0]) == ("new", "new")
 
 
-def counts(new, old):
-    return {group: count for group, count in progress(Outline(new), old).counts.items() if count}
-
-
-def test_since_sorts_findings_by_id():
-    old = passing(findings=[finding("file.read"), finding("file.stat")])
-    new = passing(findings=[finding("file.stat", got="5"), finding("file.write")], seed=8)
-    changes = progress(Outline(new), old)
-    assert {group: [item.name for item in items] for group, items in changes.groups.items()} == {
-        "fixed": ["py (live) file.read: value /size"],
-        "new": ["py (live) file.write: value /size"],
-        "remaining": ["py (live) file.stat: value /size"],
+def test_each_of_three_servers_has_its_own_column():
+    assert matrix(three_servers()) == {
+        "file.read": ("new", "new", "no finding"),
+        "file.stat": ("new", "no finding", "not implemented"),
+        "file.rename": ("no finding", "no finding", "never sent"),
+        "file.list": ("no finding", "no finding", "differs"),
     }
-    assert "seeds differ" in changes.caveat
 
 
-@pytest.mark.parametrize(
-    "narrower",
-    [
-        {"operations": []},
-        {"operations": [operation("file.read", "skipped", sides=[])]},
-        {"operations": [operation("file.read", "not-implemented", sides=[])]},
-        {"operations": [operation("file.read", "not-exercised", succeeded=0)]},
-        {"operations": [operation("file.read", compared=0)]},
-        {"skipped": [Skipped(scenario="read-big", target="py", reason="needs a server limit")]},
-        {"targets": passing().targets},
-        {"verdict": "error"},
-    ],
-)
-def test_what_was_not_looked_at_again_is_not_fixed(narrower):
-    old = passing(targets=[PY, LIVE], findings=[finding("file.read", scenario="read-big")])
-    clean = replace(old, findings=[])
-    assert counts(clean, old) == {"fixed": 1}
-    assert counts(replace(clean, **narrower), old) == {"not rechecked": 1}
+def test_a_lone_server_has_nothing_to_be_compared_with():
+    record = passing(targets=[PY], operations=[operation("a", sides=["py"])], findings=[])
+    assert (matrix(record), Outline(record).untested) == ({"a": ("no finding",)}, [])
 
 
-def test_a_finding_in_recordings_is_fixed_when_they_are_compared_again():
-    listed = [operation("file.read", sides=["py"], compared=5)]
-    old = passing(operations=listed, findings=[finding("file.read", target="execd")])
-    assert counts(replace(old, findings=[]), old) == {"fixed": 1}
+def untested(record):
+    return {group.title: group.operations for group in Outline(record).untested}
 
 
-def test_a_finding_outside_any_operation_is_fixed_only_by_a_run_as_wide():
-    old = passing(findings=[finding("routing")])
-    assert counts(passing(findings=[]), old) == {"fixed": 1}
-    assert counts(passing(findings=[], operations=old.operations[:1]), old) == {"not rechecked": 1}
+def test_what_was_not_tested_is_counted_whatever_else_its_row_shows():
+    alone = [operation(name, sides=["py"]) for name in ("accepted", "broken", "clean", "routing")]
+    alone[-1] = replace(alone[-1], in_contract=False)
+    record = passing(operations=alone, findings=[finding("accepted", "no-408"), finding("broken")])
+    assert untested(record) == {"3 operations not compared": ["accepted", "broken", "clean"]}
+    assert Outline(record).tally[Mark.UNCOMPARED] == 3
+    assert untested(three_servers()) == {
+        "1 operation never sent on rust": ["file.rename"],
+        "1 operation not implemented on rust, never sent": ["file.stat"],
+    }
 
 
-@pytest.mark.parametrize(
-    ("entries", "group"),
-    [
-        ([], "fixed"),
-        ([entry("no-408", state="stale")], "fixed"),
-        ([entry("no-408", state="skipped")], "not rechecked"),
-        ([entry("no-408")], "not rechecked"),
-    ],
-)
-def test_an_accepted_difference_is_fixed_once_its_proof_stops_showing_it(entries, group):
-    old = passing(findings=[finding("file.search", "no-408")])
-    assert counts(passing(findings=[], entries=entries), old) == {group: 1}
+def test_what_a_run_of_format_1_left_out():
+    groups = untested(files.read(Path(__file__).with_name("format-1")))
+    assert groups["8 operations not implemented, never sent"][0] == "createTenantKey"
+    assert list(groups)[1:] == ["43 operations skipped"]

@@ -4,8 +4,7 @@ import math
 
 from msgspec import Struct
 
-from adx_reports.outline import SIDES, Outline
-from adx_reports.record import TargetName
+from adx_reports.outline import Outline
 
 # No exchange over a socket is faster, and a logarithm needs more than zero.
 _FLOOR_MS = 0.01
@@ -13,7 +12,7 @@ _FLOOR_MS = 0.01
 
 class Chart(Struct, frozen=True):
     # The median and the 95th percentile, by operation and target.
-    rows: dict[str, dict[TargetName, tuple[float, float]]]
+    rows: dict[str, dict[str, tuple[float, float]]]
     # The powers of ten that the axis spans.
     low: int
     high: int
@@ -31,17 +30,15 @@ def _power(milliseconds: float) -> float:
 
 
 def chart(outline: Outline) -> Chart | None:
-    """Chart the operations that were timed on both targets. A recording has no times to compare."""
-    if len(outline.live) < len(SIDES):
-        return None
+    """Chart the operations that were timed on several targets. A recording has no times to compare."""
     rows = {}
     for operation in outline.record.operations:
         times = {
-            side: (coverage.median_ms, coverage.p95_ms or coverage.median_ms)
-            for side in SIDES
-            if (coverage := operation.coverage.get(side)) and coverage.median_ms is not None
+            target: (coverage.median_ms, coverage.p95_ms or coverage.median_ms)
+            for target in outline.live
+            if (coverage := operation.coverage.get(target)) and coverage.median_ms is not None
         }
-        if len(times) == len(SIDES):
+        if len(times) > 1:
             rows[operation.id] = times
     powers = [_power(time) for times in rows.values() for pair in times.values() for time in pair]
     return Chart(rows, math.floor(min(powers)), math.floor(max(powers)) + 1) if rows else None
