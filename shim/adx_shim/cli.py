@@ -46,7 +46,7 @@ def main() -> None:
 @click.option(
     "--pull",
     type=click.Choice(CHOICES["pull"]),
-    help="With never, only images that are cached already can be used.  [default: missing]",
+    help="When to ask a registry for an image.  [default: missing]",
 )
 def serve(ignore: tuple[str, ...], **options: str | None) -> None:
     """Serve the API on loopback until SIGTERM or Ctrl-C.

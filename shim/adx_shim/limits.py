@@ -57,6 +57,26 @@ RECONNECT_SECONDS = 120.0
 # How long a call that does no real work may take on a cluster: the SDK's own bound on a signal.
 CLUSTER_ANSWER_SECONDS = 30.0
 
+# Below these a guest and a shell cannot work: the guest takes 10 MiB, and 20 ms of CPU to start.
+MIN_MEMORY = 32
+MIN_CPU = 100
+# Processes and threads in one environment, as Podman allows by default.
+MAX_PROCESSES = 2048
+# What environments leave to the service: MiB of memory, and the rest of the machine's processes.
+SERVICE_MEMORY = 512
+ENVIRONMENTS_SHARE_OF_PROCESSES = 0.75
+# Where processes are scarce, it takes this many environments at their limit to use up that share.
+RUNAWAYS_AT_ONCE = 3
+
+# A registry's 255 characters for a repository, with a tag and a digest.
+MAX_IMAGE_NAME_LENGTH = 512
+# For a manifest of a few kilobytes; and for an image's layers, which is 10 GB at 3 MB a second.
+REGISTRY_SECONDS = 30
+PULL_SECONDS = 3600
+MAX_PULLS = 4
+# Linux's bound on a file's name.
+MAX_NAME_BYTES = 255
+
 # The contract's defaults and bounds.
 DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000
@@ -64,6 +84,7 @@ DEFAULT_CPU = 1000
 DEFAULT_MEMORY = 2048
 DEFAULT_CREATE_SECONDS = 90
 DEFAULT_SCHEDULE_SECONDS = 30
+DEFAULT_READY_SECONDS = 30
 DEFAULT_COPY_SECONDS = 300
 MAX_COPY_SECONDS = 3600
 DEFAULT_RETENTION_SECONDS = 90_000

@@ -5,14 +5,17 @@ import gc
 import logging
 import os
 import resource
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
 from adx_shim import limits
 from adx_shim.engine import runtime
 from adx_shim.engine.backends import Backend
+from adx_shim.engine.bubblewrap import guest_uid
 from adx_shim.engine.cluster import Cluster
 from adx_shim.engine.embedded import Embedded
+from adx_shim.engine.images import Images
 from adx_shim.engine.isolation import Bubblewrap, Unconfined
+from adx_shim.engine.limiter import Limiter
 from adx_shim.environments.registry import Environments
 from adx_shim.environments.state import StateDirectory
 from adx_shim.errors import Refused
@@ -25,7 +28,13 @@ from adx_shim.settings import Settings
 @contextlib.asynccontextmanager
 async def opened(settings: Settings, state: StateDirectory) -> AsyncIterator[Guards]:
     _prepare_process()
-    backend = _choose_backend(settings, state)
+    with _backend(settings, state) as backend:
+        async with _serving(settings, state, backend) as application:
+            yield application
+
+
+@contextlib.asynccontextmanager
+async def _serving(settings: Settings, state: StateDirectory, backend: Backend) -> AsyncIterator[Guards]:
     try:
         runtime.start(settings.yr_address)
     except Exception as error:  # The SDK has no exception of its own for this.
@@ -54,13 +63,17 @@ def _prepare_process() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, limits.OPEN_FILES)), hard))
 
 
-def _choose_backend(settings: Settings, state: StateDirectory) -> Backend:
+@contextlib.contextmanager
+def _backend(settings: Settings, state: StateDirectory) -> Iterator[Backend]:
     if settings.mode == "cluster":
         # yr would write its logs into the current directory.
         os.environ.setdefault("YR_LOG_PATH", str(state.path / "yr-logs"))
-        return Cluster(state.path / "yr-holdings", sandboxed=settings.isolation != "none")
-    if settings.mode == "none":
-        return Embedded(Unconfined())
-    isolation = Bubblewrap(state.path / "etc", host_network=settings.network == "host")
-    isolation.prepare(state.scratch)
-    return Embedded(isolation)
+        yield Cluster(state.path / "yr-holdings", sandboxed=settings.isolation != "none")
+        return
+    etc = state.path / "etc"
+    confined = settings.mode == "bubblewrap"
+    isolation = Bubblewrap(etc, host_network=settings.network == "host") if confined else Unconfined()
+    with contextlib.closing(Limiter(guest_uid() if confined else os.geteuid())) as limiter:
+        if isinstance(isolation, Bubblewrap):
+            isolation.prepare(state.scratch, wants_counts=not limiter.has_cgroups)
+        yield Embedded(isolation, limiter, Images(state.path / "images", state.scratch, etc, settings.pull))

@@ -16,7 +16,7 @@ CHOICES = {
     "dialect": tuple(DIALECTS),
     "isolation": ("bubblewrap", "none"),
     "network": ("none", "host"),
-    "pull": ("missing", "never"),
+    "pull": ("missing", "always", "never"),
 }
 
 

@@ -15,6 +15,14 @@ class Resources(msgspec.Struct, frozen=True, kw_only=True):
     cpu_limit: int | None = None
     memory_limit: int | None = None
 
+    @property
+    def cpu_ceiling(self) -> int:
+        return self.cpu_limit or self.cpu or limits.DEFAULT_CPU
+
+    @property
+    def memory_ceiling(self) -> int:
+        return self.memory_limit or self.memory or limits.DEFAULT_MEMORY
+
 
 class Image(msgspec.Struct, frozen=True):
     name: str
@@ -55,6 +63,26 @@ class Network(msgspec.Struct, frozen=True, kw_only=True):
     block: bool | None = None
 
 
+class Probe(msgspec.Struct, frozen=True, kw_only=True):
+    """A command that succeeds, else a path that answers on `port`, else a `port` that accepts."""
+
+    command: tuple[str, ...] = ()
+    path: str | None = None
+    port: int | None = None
+    delay_seconds: int
+    period_seconds: int
+    timeout_seconds: int
+
+
+class Workload(msgspec.Struct, frozen=True, kw_only=True):
+    """What runs whenever the environment starts. The image fills in what is empty."""
+
+    commands: tuple[tuple[str, ...], ...] = ()
+    cwd: str = ""
+    readiness: Probe | None = None
+    ready_seconds: int
+
+
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
     name: str | None = None
     cwd: str | None = None
@@ -76,6 +104,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
 
     resources: Resources = Resources()
     image: Image | None = None
+    workload: Workload | None = None
     mounts: tuple[Mount, ...] = ()
     ports: tuple[Port, ...] = ()
     tunnel: Tunnel | None = None

@@ -1,6 +1,10 @@
+import os
+import shutil
+
 import pytest
 
-from shim_process import Shim
+from image_support import Registry
+from shim_process import SERVE, TOKEN, Shim, as_ordinary_user
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +28,42 @@ def execd_shim(tmp_path_factory, isolation):
 def shim(request):
     """A shared shim in each dialect in turn."""
     return request.getfixturevalue(f"{request.param}_shim")
+
+
+@pytest.fixture(scope="session")
+def own_shim(bubblewrap, tmp_path_factory):
+    """A shim of this user's that ignores no field. It pulls, so give it no image but `registry`'s."""
+    with _strict(tmp_path_factory.mktemp("own"), SERVE) as shim:
+        yield shim
+
+
+@pytest.fixture(scope="session")
+def ordinary_shim(bubblewrap, tmp_path_factory):
+    """The same for a user who has no home, no passwd entry, no cgroup, and only 400 processes."""
+    if os.geteuid():
+        pytest.skip("needs root, to become another user")
+    directory = tmp_path_factory.mktemp("ordinary")
+    command = as_ordinary_user(directory, "prlimit", "--nproc=400")
+    with _strict(directory, command, HOME="/nonexistent") as shim:
+        yield shim
+
+
+def _strict(directory, command, **variables):
+    variables["SERVICE_SECRET"] = "hush"
+    return Shim(directory, command=command, token=TOKEN, pull="missing", variables=variables)
+
+
+@pytest.fixture(params=["own", "ordinary"])
+def confined(request):
+    return request.getfixturevalue(f"{request.param}_shim")
+
+
+@pytest.fixture(scope="session")
+def registry(require, bubblewrap, tmp_path_factory):
+    for program in ("docker-registry", "skopeo", "umoci", "busybox"):
+        require(shutil.which(program), f"needs {program}")
+    with Registry(tmp_path_factory.mktemp("registry")) as started:
+        yield started
 
 
 @pytest.fixture

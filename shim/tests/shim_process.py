@@ -6,7 +6,9 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import signal
+import stat
 import subprocess
 import sys
 import time
@@ -16,9 +18,14 @@ from typing import ClassVar
 
 import httpx
 
+import adx_shim
+
 V1 = "/api/environment/v1"
 ENVIRONMENTS = f"{V1}/environments"
 SERVE = (sys.executable, "-m", "adx_shim", "serve")
+TOKEN = "token-of-the-service"
+# A user with no passwd entry, and with no other test's processes to count against its limit.
+ORDINARY = 100_000 + os.getpid()
 
 
 def eventually(condition, seconds=20):
@@ -66,6 +73,32 @@ def descendants(pid):
 def running(pids):
     """Those of `pids` that have not ended. A zombie has, once it is down to one thread."""
     return [pid for pid in pids if (status := process_status(pid)) and (status[0], status[17]) != ("Z", "1")]
+
+
+def as_ordinary_user(directory, *prefix):
+    """Drop from root, in a mount namespace where the interpreter and this test's files can be reached."""
+    os.chown(directory, ORDINARY, ORDINARY)
+    needed = {Path(path).resolve() for path in (sys.base_prefix, sys.prefix, *adx_shim.__path__, directory)}
+    opening, hiding, binding = [], set(), []
+    for number, path in enumerate(sorted(needed), 3):
+        if closed := [parent for parent in path.parents if not parent.stat().st_mode & stat.S_IXOTH]:
+            quoted = shlex.quote(str(path))
+            opening.append(f"exec {number}<{quoted}")
+            hiding.add(f"mount -t tmpfs -o mode=755 open {shlex.quote(str(closed[-1]))}")
+            binding.append(
+                f"mkdir -p {quoted}; mount -c --bind /proc/self/fd/{number} {quoted}; exec {number}<&-"
+            )
+    drop = f'exec setpriv --reuid {ORDINARY} --regid {ORDINARY} --clear-groups "$@"'
+    return [
+        "unshare",
+        "-m",
+        "sh",
+        "-ec",
+        "; ".join([*opening, *hiding, *binding, drop]),
+        "sh",
+        *prefix,
+        *SERVE,
+    ]
 
 
 class Shim:

@@ -43,7 +43,7 @@ def test_the_documented_create_and_delete(py_shim, tmp_path):
     assert response.json() | {"data": ""} == {"code": 200, "message": "ok", "data": ""}
     result = decoded(response)
     sandbox = Sandbox(py_shim, result.pop("environmentId"))
-    unapplied = ["image", "ports", "runtime"]
+    unapplied = ["image", "runtime"]
     assert result == {"status": "running", "requestId": "req-create-013", "unapplied": unapplied}
     assert sandbox.sh("pwd") == f"{tmp_path}/ws\n"
     eventually(lambda: "request=req-create-013 trace=trace-abc" in py_shim.log)
@@ -152,7 +152,7 @@ def test_create_streams_events(shim):
         ({"idleAction": "pause"}, "positive idleTimeoutSeconds"),
         ({"cwd": "relative"}, "cwd"),
         ({"cwd": "/proc/nowhere"}, "working directory"),
-        ({"env": {"A": 1}}, "must be a string"),
+        ({"env": {"A": 1}}, "string values"),
         ({"env": {"A=B": "c"}}, "A=B"),
         ({"env": {"A": "\0"}}, "NUL"),
         *(
@@ -207,25 +207,25 @@ def test_only_py_accepts(py_shim, execd_shim, body):
     assert py_shim.create(**body).delete().status_code == 200
 
 
-def test_platform_fields_are_accepted_and_named_as_unapplied(shim):
-    body = {
-        "storageMb": 10**30,
-        "image": "ubuntu",
-        "mounts": [{"type": "bind", "target": "/m", "host_path": "/h", "create_if_missing": True}],
-        "healthcheckProbe": {"httpGet": {"port": 80}, "failureThreshold": 2},
-        "scheduleAffinities": [{"labelOps": [{"labelKey": "k", "type": 2}]}],
-        "tunnel": {"enabled": True, "proxyPort": 9000},
-    }
-    applied = {
-        "cpu": 2000.0,
-        "lifecycle": "detached",
-        "idleTimeoutSeconds": 1e300,
-        "failover": False,
-        "extra_config": {"upstream": "localhost:1"},
-    }
-    result = decoded(shim.http.post(ENVIRONMENTS, json=body | applied))
-    with Sandbox(shim, result["environmentId"]):
-        assert result["unapplied"] == sorted([*body, "extra_config.upstream"])
+@pytest.mark.parametrize(
+    ("content_type", "status"),
+    [
+        ("text/plain", 400),
+        ("Application/JSON; charset=utf-8", 200),
+        ("application/x-www-form-urlencoded", 200),
+    ],
+)
+def test_a_create_must_not_claim_to_be_something_else(py_shim, content_type, status):
+    response = py_shim.http.post(ENVIRONMENTS, content=b"{}", headers={"Content-Type": content_type})
+    assert response.status_code == status
+
+
+def test_env_joins_the_default_in_the_execd_dialect(execd_shim):
+    script = "cd ~ && touch mine && echo $DEBUG $MORE"
+    with execd_shim.create(env={"DEBUG": "yes"}) as sandbox:
+        assert sandbox.sh(script) == "yes\n"
+        with execd_shim.create(snapshotId=sandbox.snapshot(), env={"MORE": "too"}) as copy:
+            assert copy.sh(script) == "yes too\n"
 
 
 def test_env_replaces_a_clean_default(py_shim):

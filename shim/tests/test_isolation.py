@@ -1,44 +1,10 @@
 """What an environment cannot reach, under a root service and under an ordinary user's."""
 
 import os
-import shlex
 import stat
 import sys
-from pathlib import Path
 
-import pytest
-
-import adx_shim
-from shim_process import SERVE, Shim, decoded
-
-ORDINARY = 4242
-TOKEN = "token-of-the-service"
-
-
-def as_ordinary_user(directory):
-    """Drop from root, in a mount namespace where the interpreter and this test's files can be reached."""
-    os.chown(directory, ORDINARY, ORDINARY)
-    needed = {Path(path).resolve() for path in (sys.base_prefix, sys.prefix, *adx_shim.__path__, directory)}
-    opening, hiding, binding = [], set(), []
-    for number, path in enumerate(sorted(needed), 3):
-        if closed := [parent for parent in path.parents if not parent.stat().st_mode & stat.S_IXOTH]:
-            quoted = shlex.quote(str(path))
-            opening.append(f"exec {number}<{quoted}")
-            hiding.add(f"mount -t tmpfs -o mode=755 open {shlex.quote(str(closed[-1]))}")
-            binding.append(
-                f"mkdir -p {quoted}; mount -c --bind /proc/self/fd/{number} {quoted}; exec {number}<&-"
-            )
-    drop = f'exec setpriv --reuid {ORDINARY} --regid {ORDINARY} --clear-groups "$@"'
-    return ["unshare", "-m", "sh", "-ec", "; ".join([*opening, *hiding, *binding, drop]), "sh", *SERVE]
-
-
-@pytest.fixture(scope="module", params=["this user", "an ordinary user"])
-def confined(request, bubblewrap, tmp_path_factory):
-    directory = tmp_path_factory.mktemp("confined")
-    dropping = request.param == "an ordinary user" and os.geteuid() == 0
-    command = as_ordinary_user(directory) if dropping else SERVE
-    with Shim(directory, command=command, token=TOKEN, variables={"SERVICE_SECRET": "hush"}) as shim:
-        yield shim
+from shim_process import TOKEN, decoded
 
 
 def fails(sandbox, script):

@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from shim_process import ENVIRONMENTS, SERVE, V1, Shim, decoded, eventually
-from test_isolation import as_ordinary_user
+from shim_process import ENVIRONMENTS, SERVE, V1, Shim, as_ordinary_user, decoded, eventually
 
 # Deeper than any path can name, with a second name for one file at the very bottom.
 AWKWARD = r"""

@@ -43,6 +43,7 @@ class Backend(Protocol):
     # What holds an environment to its CPU, memory and processes, for the log and /healthz.
     limit_mechanism: str
     network: Reach
+    runs_probes: bool
 
     def why_not(self, topic: str, spec: Spec, restoring: bool) -> str | None:
         """None if what `spec` asks under `topic` will take effect, or else the cause and its remedy.

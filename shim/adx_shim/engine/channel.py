@@ -46,6 +46,8 @@ class Launch:
     cwd: str
     env: Mapping[str, str]
     drop_to: int | None
+    # More for `guest.main`.
+    settings: Mapping[str, object] = dataclasses.field(default_factory=dict)
 
 
 # The argument of `GuestActor.exchange`.
@@ -161,12 +163,13 @@ class Guest:
         self._silent_pings = 0
         self._end: tuple[type[GuestFailed], str] | None = None
         self._teardown: asyncio.Task[str] | None = None
+        self._when_ended: list[Callable[[], None]] = []
 
     @classmethod
     async def start(cls, launch: Launch, link: Link) -> Self:
         """Have the actor start a guest, in place of any that it has, and wait until that answers."""
         settings = {"cwd": launch.cwd, "env": dict(launch.env), "drop_to": launch.drop_to}
-        greeting = wire.frame(0, wire.CALL, marshal.dumps(settings))
+        greeting = wire.frame(0, wire.CALL, marshal.dumps({**settings, **launch.settings}))
         guest = cls(link)
         try:
             await link.start(list(launch.wrapper), launch.python, guest_bundle(), greeting)
@@ -179,6 +182,10 @@ class Guest:
     @property
     def alive(self) -> bool:
         return self._end is None
+
+    def when_ended(self, callback: Callable[[], None]) -> None:
+        """Call `callback` once the guest's last process has gone."""
+        self._when_ended.append(callback)
 
     def require_alive(self) -> None:
         if self._end:
@@ -332,6 +339,8 @@ class Guest:
 
     async def _tear_down(self) -> str:
         complaint = await self._link.stop(EXIT_PATIENCE_SECONDS)
+        for callback in self._when_ended:
+            callback()
         if self._exchanges:
             await self._drained.wait()
         await self._link.close()

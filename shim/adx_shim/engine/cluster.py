@@ -65,6 +65,7 @@ class Cluster:
 
     limit_mechanism = "cluster"
     network: Reach = "unconfined"
+    runs_probes = False
 
     def __init__(self, holdings: Path, sandboxed: bool) -> None:
         self._sandboxed = sandboxed

@@ -293,6 +293,8 @@ class Environment:
             self.restarts += died
             if spec.tunnel:
                 await self.tunnel.open(guest, spec.tunnel, new=(self._home / DEBRIS).exists())
+            if spec.workload:  # After the tunnel, which it may call at once.
+                await guest.call("workload.start", msgspec.to_builtins(spec.workload))
         if self.record.paused and (point := self.record.restore_point):
             (self._home / point.directory).rename(self._home / f"{point.directory}{_RESUMED}")
             self.record = _resumed(self.record)

@@ -16,6 +16,10 @@ RESERVED_PREFIX = "ADX_"
 _PR_SET_CHILD_SUBREAPER = 36
 
 variables: dict[str, str] = {}
+# The command that runs GNU tar.
+tar = ["tar"]
+# Why the entrypoint did not start, or did not get ready.
+start_failure: Failure | None = None
 
 _gate = threading.Condition()
 _frozen = False
@@ -52,7 +56,9 @@ def ping(call: Call) -> bytes:
 
 
 def enter(call: Call) -> bytes:
-    """Make the working directory, and change into it."""
+    """Make the working directory, and change into it. A create succeeds only if this does."""
+    if start_failure:
+        raise start_failure
     cwd = call.server.cwd
     try:
         os.makedirs(cwd, exist_ok=True)

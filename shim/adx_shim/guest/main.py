@@ -1,5 +1,6 @@
 """The guest's start: give up privileges, take charge of orphans, and serve until the channel closes."""
 
+import _thread
 import contextlib
 import marshal
 import os
@@ -8,23 +9,29 @@ import signal
 import sys
 import time
 
-from . import lifecycle, limits, scratch
+from . import lifecycle, limits, repairs, scratch
 from .server import Call, Failure, Server
 
 # Linux's __WNOTHREAD. Orphans fall to the main thread, while commands belong to the thread that
 # started them, so this reaps the first kind without taking the exit status of the second.
 _OWN_THREAD_ONLY = 0x20000000
+# Stacks count as data. This is ample for Python's own bound on recursion, and an eighth of the default.
+_STACK_BYTES = limits.MIB
 
 
 def main() -> None:
     server = Server(os.dup(0))
     settings = marshal.loads(server.next_frame()[2])
+    _be_expendable()
     if (user := settings["drop_to"]) is not None:
         if os.getgroups():
             os.setgroups([])
         os.setgid(user)
         os.setuid(user)
     os.umask(0o022)
+    _limit(settings.get("rlimits", {}), settings.get("cores"))
+    repairs.guard(settings.get("links"))
+    lifecycle.tar = settings.get("tar", lifecycle.tar)
     _enter(server, settings["cwd"])
     _prepare(settings["env"])
     if os.getpid() != 1:
@@ -38,12 +45,29 @@ def main() -> None:
             time.sleep(1)
 
 
+def _be_expendable() -> None:
+    """If the whole machine runs out of memory, Linux should kill in an environment and not the service."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb", 0) as score:
+        score.write(b"500")
+
+
+def _limit(rlimits: dict[int, int], cores: list[int] | None) -> None:
+    _thread.stack_size(_STACK_BYTES)
+    for kind, most in rlimits.items():
+        if (hard := resource.getrlimit(kind)[1]) != resource.RLIM_INFINITY:
+            most = min(most, hard)
+        resource.setrlimit(kind, (most, most))
+    if cores:
+        with contextlib.suppress(OSError):  # The service has lost those cores since it started.
+            os.sched_setaffinity(0, cores)
+
+
 def _enter(server: Server, cwd: str) -> None:
     server.cwd = cwd if os.path.isabs(cwd) else os.path.join(os.getcwd(), cwd)
     try:
         lifecycle.enter(Call(server, 0))
     except Failure:
-        # Its user must be able to repair it. Until then a relative path finds nothing, as after a removal.
+        # Until a call repairs it, a relative path finds nothing, as after a removal.
         os.mkdir(nowhere := f"/dev/shm/adx-{os.urandom(8).hex()}")
         os.chdir(nowhere)
         os.rmdir(nowhere)

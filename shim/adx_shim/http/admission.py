@@ -6,12 +6,17 @@ from typing import NamedTuple
 
 from adx_shim.engine.backends import Backend, CannotApply
 from adx_shim.errors import ApiError
-from adx_shim.http.creation import RESERVED_VARIABLE, Creation
+from adx_shim.http.creation import RESERVED_VARIABLE, ROOTLESS_MOUNTS, Creation
 from adx_shim.network import policy
 from adx_shim.spec import Spec
 
 # The topics that a snapshot has settled.
-_SETTLED = ("image", "rootfs", "runtime", "user", "group", "inheritEntrypoint", "process")
+_SETTLED = ("image", "rootfs", "runtime", "user", "group", "inheritEntrypoint", "process", "readinessProbe")
+# No backend could apply these, so they are the request's fault.
+_INVALID = {
+    RESERVED_VARIABLE: "names that start with ADX_ are reserved; choose another",
+    ROOTLESS_MOUNTS: "mounts require rootfs or image; give one, or an empty rootfs for the default",
+}
 # `extra_config` and `env` can hold any number of fields.
 _MOST_SHOWN = 20
 
@@ -43,6 +48,8 @@ class Admission:
                 ) from None
             except CannotApply as refusal:
                 fields = [field for field, topic in self._request.asked.items() if topic == refusal.topic]
+                if not fields:
+                    raise
                 self._give_up(dict.fromkeys(fields, refusal.reason), 400)
                 self._screen()
 
@@ -55,8 +62,8 @@ class Admission:
 
     def _why_not(self, topic: str) -> str | None:
         restoring = self._request.snapshot_id is not None
-        if topic == RESERVED_VARIABLE:
-            return "names that start with ADX_ are reserved; choose another"
+        if topic in _INVALID:
+            return _INVALID[topic]
         if restoring and topic in _SETTLED:
             return "the snapshot decides it; leave it out"
         if topic in policy.TOPICS:
@@ -66,10 +73,13 @@ class Admission:
 
     def _give_up(self, reasons: Mapping[str, str], status: int) -> None:
         if refused := [field for field in reasons if not self._is_ignored(field)]:
+            invalid = any(self._request.asked[field] in _INVALID for field in refused)
             shown = refused[:_MOST_SHOWN]
             causes = " ".join(f"{field} cannot be applied: {reasons[field]}." for field in shown)
             options = " ".join(f"--ignore {field}" for field in shown)
-            raise ApiError(status, f"{causes} To go on without, start the shim with {options}.")
+            raise ApiError(
+                400 if invalid else status, f"{causes} To go on without, start the shim with {options}."
+            )
         self._unapplied.update(reasons)
         self._request.drop(reasons)
 

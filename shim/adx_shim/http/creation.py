@@ -16,9 +16,11 @@ from adx_shim.guest.lifecycle import RESERVED_PREFIX
 from adx_shim.http import schemas
 from adx_shim.http.body import convert
 from adx_shim.network import addresses, policy
-from adx_shim.spec import Image, Mount, Network, Port, Resources, Spec, Tunnel
+from adx_shim.spec import Image, Mount, Network, Port, Probe, Resources, Spec, Tunnel, Workload
 
+# Topics that no backend is asked about.
 RESERVED_VARIABLE = "reserved variable"
+ROOTLESS_MOUNTS = "mounts without a root"
 
 _MISPLACED = {
     "sandbox_type": "the top-level runtime field",
@@ -36,6 +38,13 @@ _OWN = (
 _ALREADY_SO = {"namespace": "default", "lifecycle": "detached"}
 # The keys of `rootfs` that say nothing of where its files come from, with their topics.
 _ROOTFS_OPTIONS = {"runtime": "runtime", "readonly": "rootfs.readonly"}
+
+
+def check_media_type(content_type: str | None) -> None:
+    """The last is what `curl -d` says when it is told nothing."""
+    given = (content_type or "").partition(";")[0].strip().lower()
+    if given not in ("application/json", "", "application/x-www-form-urlencoded"):
+        raise ApiError(400, "Content-Type must be application/json")
 
 
 class Creation:
@@ -81,6 +90,9 @@ class Creation:
             raise ApiError(400, "the request is nested too deeply") from None
         self.network_policy = request.network or schemas.NetworkPolicy()
         self.asked = dict(_asked(self._document, self.spec))
+        has_root = request.image or request.snapshot_id or "rootfs" in self._document
+        if request.mounts and self._dialect.create_refusals and not has_root:
+            self.asked["mounts"] = ROOTLESS_MOUNTS
 
 
 def _asked(document: dict[str, Any], spec: Spec) -> Iterator[tuple[str, str]]:
@@ -98,6 +110,11 @@ def _asked(document: dict[str, Any], spec: Spec) -> Iterator[tuple[str, str]]:
                 yield from _asked_by_extra_config(value, spec)
             case "rootfs":
                 yield from _asked_by_rootfs(value, document.get("image"))
+            case "process":
+                if value.keys() - {"user"}:
+                    yield field, field
+                if "user" in value:
+                    yield "process.user", "process.user"
             case "pauseOptions":
                 if value.get("storage") == "shared":
                     yield "pauseOptions.storage", "pauseOptions.storage"
@@ -225,6 +242,7 @@ def _specification(request: schemas.CreateRequest, extra: schemas.ExtraConfig, d
             memory_limit=request.mem_limit or None,
         ),
         image=Image(image) if image else None,
+        workload=_workload(request) if request.inherit_entrypoint else None,
         mounts=tuple(map(_mount, request.mounts)),
         ports=tuple(map(Port.parse, request.ports)),
         tunnel=_tunnel(request.tunnel or schemas.Tunnel(), extra.upstream),
@@ -243,6 +261,28 @@ def _rootfs_text(request: schemas.CreateRequest) -> str | None:
     if request.mounts:
         rootfs["mounts"] = request.mounts
     return msgspec.json.encode(rootfs).decode() if rootfs else None
+
+
+def _workload(request: schemas.CreateRequest) -> Workload:
+    process, asked = request.process or schemas.WorkloadProcess(), request.readiness_probe
+    probe = None
+    if asked:
+        address = asked.http_get or asked.tcp_socket
+        probe = Probe(
+            command=tuple(asked.exec.command) if asked.exec else (),
+            path=asked.http_get.path if asked.http_get else None,
+            port=address.port if address else None,
+            delay_seconds=asked.initial_delay_seconds,
+            period_seconds=asked.period_seconds,
+            timeout_seconds=asked.timeout_seconds,
+        )
+    budget = request.create_timeout_seconds or limits.DEFAULT_CREATE_SECONDS
+    return Workload(
+        commands=tuple(map(tuple, process.commands or ())),
+        cwd=process.cwd or "",
+        readiness=probe,
+        ready_seconds=min(request.init_call_timeout_seconds or limits.DEFAULT_READY_SECONDS, budget),
+    )
 
 
 def _mount(document: dict[str, Any]) -> Mount:

@@ -62,9 +62,9 @@ def _configuration(spec: Spec) -> Result:
     ]
     execution = {
         "mounts": mounts + [_mount_view(mount) for mount in spec.mounts],
-        "readiness_probe": None,
+        "readiness_probe": spec.workload and spec.workload.readiness,
         "healthcheck_probe": None,
-        "process": None,
+        "process": spec.workload and {"commands": spec.workload.commands, "cwd": spec.workload.cwd},
     }
     return {"env_vars": spec.env or {}, "execution": execution}
 

@@ -13,7 +13,7 @@ from adx_shim.errors import ApiError
 from adx_shim.http import schemas
 from adx_shim.http.admission import Admission
 from adx_shim.http.body import convert, parse_object, read_body
-from adx_shim.http.creation import Creation
+from adx_shim.http.creation import Creation, check_media_type
 from adx_shim.http.envelope import V1, Operations, Result, answer, envelop, identify, require_operation_id
 from adx_shim.http.errors import as_api_error, error_detail
 from adx_shim.network import addresses
@@ -66,6 +66,7 @@ class Management:
 
     async def on_post_environments(self, req: Request, resp: Response) -> None:
         body = await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)
+        check_media_type(req.content_type)
         asked = Creation(parse_object(body), self._dialect)
         admission = Admission(asked, self._environments.backend, self._ignored)
         request_id = req.context.request_id
@@ -132,8 +133,8 @@ class Management:
         envelop(req, resp, await self._operations.once(req, operation_id, reload, environment=identifier))
 
     async def on_get_capabilities(self, req: Request, resp: Response) -> None:
-        # The contract's only capability is probes, which are not run.
-        answer(req, resp, {"capabilities": []})
+        probes = self._environments.backend.runs_probes
+        answer(req, resp, {"capabilities": ["workload-probes-v1"] if probes else []})
 
     async def on_get_resources(self, req: Request, resp: Response) -> None:
         answer(req, resp, {"items": await self._environments.backend.nodes(self._environments.state.path)})

@@ -17,7 +17,8 @@ UpToADay = Annotated[int, Meta(ge=0, le=86_400)]
 CopySeconds = Annotated[int, Meta(ge=1, le=limits.MAX_COPY_SECONDS)]
 Text = Annotated[str, Meta(min_length=1)]
 Identity = Annotated[str, Meta(min_length=1, max_length=256)]
-AbsolutePath = Annotated[str, Meta(pattern="^/")]
+AbsolutePath = Annotated[str, Meta(pattern="^/", description="an absolute path")]
+Arguments = Annotated[list[str], Meta(min_length=1, max_length=256)]
 Verdict = Literal["allow", "deny"]
 SecurityMode = Literal["tls", "tls-token"]
 
@@ -40,8 +41,9 @@ class S3Source(Closed):
 
 class Rootfs(Closed):
     runtime: str = ""
-    type: Literal["image", "s3"] = "image"
+    type: Literal["image", "s3", "local"] = "image"
     imageurl: str = ""
+    path: AbsolutePath | UnsetType = UNSET
     readonly: bool = False
     storage_info: S3Source | UnsetType = UNSET
 
@@ -68,7 +70,13 @@ class TcpProbe(Closed):
 
 
 class ExecProbe(Closed):
-    command: Annotated[list[str], Meta(min_length=1, max_length=256)]
+    command: Arguments
+
+
+class WorkloadProcess(Closed):
+    commands: Annotated[list[Arguments], Meta(min_length=1, max_length=32)] | UnsetType = UNSET
+    user: Identity | UnsetType = UNSET
+    cwd: AbsolutePath | UnsetType = UNSET
 
 
 class ReadinessProbe(Closed):
@@ -76,7 +84,7 @@ class ReadinessProbe(Closed):
     tcp_socket: TcpProbe | UnsetType = UNSET
     exec: ExecProbe | UnsetType = UNSET
     initial_delay_seconds: UpToADay = 0
-    period_seconds: Annotated[int, Meta(ge=1, le=86_400)] = 1
+    period_seconds: Annotated[int, Meta(ge=1, le=86_400)] = 2
     timeout_seconds: Annotated[int, Meta(ge=1, le=3600)] = 1
 
     def __post_init__(self) -> None:
@@ -239,6 +247,7 @@ class CreateRequest(Closed, rename=_wire_name):
     restart_policy: RestartPolicy | UnsetType = UNSET
     failover: bool = False
     inherit_entrypoint: bool = False
+    process: WorkloadProcess | UnsetType = UNSET
     readiness_probe: ReadinessProbe | UnsetType = UNSET
     healthcheck_probe: HealthcheckProbe | UnsetType = UNSET
     mounts: list[dict[str, Any]] = []
