@@ -96,6 +96,11 @@ def thaw(call: Call) -> bytes:
     return b"{}"
 
 
+def count_processes(call: Call) -> dict[str, int]:
+    """The processes that have not ended, but for the guest's own."""
+    return {"count": sum(member.state != b"Z" for member in _family().values())}
+
+
 def fork_keeper() -> None:
     """Stand in for a pid namespace: the parent adopts every orphan, and kills them all after the child."""
     import ctypes
