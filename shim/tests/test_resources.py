@@ -96,21 +96,23 @@ def test_runaways_together_leave_the_service_its_share(ordinary_shim):
 def test_a_root_service_counts_processes_apart_without_cgroups(new_shim, bubblewrap):
     if os.geteuid():
         pytest.skip("needs root")
-    hide = 'mount -t tmpfs -o ro none /sys/fs/cgroup; exec prlimit --nproc=1500 "$@"'
+    hide = 'mount -t tmpfs -o ro none /sys/fs/cgroup; exec "$@"'
     shim = new_shim(command=["unshare", "-m", "sh", "-ec", hide, "sh", *SERVE]).start()
     assert mechanism(shim) == "rlimits"
-    assert 100 < stop_a_runaway(shim) < 375
+    first, second = shim.create(), shim.create()
+    first.sh("for n in $(seq 30); do sleep 60 >/dev/null 2>&1 & done")
+    assert second.sh("ulimit -p; ulimit -p 20; id -un | cat") == "2048\nuser\n"
 
 
 def test_cgroups_stop_a_runaway_and_are_removed(new_shim, bubblewrap):
-    shim = new_shim(command=["prlimit", "--nproc=1500", *SERVE]).start()
+    shim = new_shim().start()
     if mechanism(shim) == "rlimits":
         pytest.skip("needs a cgroup that this user may write")
 
     def groups(sandbox):
         return [found for path in Group.own().paths for found in path.glob(f"adx-shim-*/{sandbox.id}-*")]
 
-    assert 100 < stop_a_runaway(shim) < 375
+    assert 2030 < stop_a_runaway(shim) < 2048
     deleted, left = shim.create(), shim.create()
     assert groups(deleted)
     deleted.delete()

@@ -77,6 +77,8 @@ class Limiter:
         # The size of data, and not of the address space, which Go, Node and the JVM reserve freely.
         rlimits = {resource.RLIMIT_DATA: allowance.memory * limits.MIB}
         together = self._taken + self._together.processes
+        if (of_user := resource.getrlimit(resource.RLIMIT_NPROC)[0]) != resource.RLIM_INFINITY:
+            together = min(together, of_user)
         rlimits[resource.RLIMIT_NPROC] = allowance.processes if counted_apart else together
         # A user namespace remembers its maker's limit, and holds all of that user's processes to it.
         entry = [program, f"--nproc={together}"] if (program := shutil.which("prlimit")) else []
@@ -94,7 +96,8 @@ def _share_of_machine(own: Group | None, cores: int, taken: int) -> Allowance:
     memory = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), own and own.ceiling("memory")]
     tasks = [int(Path("/proc/sys/kernel", name).read_text()) for name in ("pid_max", "threads-max")]
     if (of_user := resource.getrlimit(resource.RLIMIT_NPROC)[0]) != resource.RLIM_INFINITY:
-        tasks.append(max(of_user - taken, 0))
+        # The user may only be busy for the moment.
+        tasks.append(max(of_user - taken, of_user // 4))
     if own and (of_group := own.ceiling("pids")):
         tasks.append(of_group)
     mebibytes = min(filter(None, memory)) // limits.MIB
