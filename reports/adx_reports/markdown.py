@@ -55,6 +55,8 @@ def _lines(outline: Outline, history: History | None) -> Iterator[str]:
     yield f"{_MARKS[outline.standing]} **{outline.verdict}.** {outline.because}\n"
     if outline.partial:
         yield f"> {prose(outline.partial)}\n"
+    if outline.untested:
+        yield f"Not tested: {prose('; '.join(group.title for group in outline.untested))}.\n"
     yield from within(_BYTES_PER_PART, _targets(outline))
     if history:
         yield from _history(history)

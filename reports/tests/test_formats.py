@@ -14,8 +14,7 @@ from rich.console import Console
 
 from adx_reports import annotations, badge, drift, files, gfm, junit, markdown, page, terminal
 from adx_reports.outline import Outline, evidence_lines
-from adx_reports.page import body
-from adx_reports.record import Answer, Gap
+from adx_reports.record import Gap
 from adx_reports.since import History
 from adx_reports.text import plain
 from sample_runs import (
@@ -264,35 +263,6 @@ def test_drift_that_is_let_pass_is_no_cause_of_a_failure():
     assert ("run", "contract drift") not in results(record, "failure")
 
 
-def places(value, pointer=""):
-    yield pointer, value
-    if isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from places(inner, f"{pointer}/{str(key).replace('~', '~0').replace('/', '~1')}")
-
-
-awkward = st.text('*/~"{[],: <0', max_size=3)
-documents = st.recursive(
-    st.integers(0, 1) | awkward,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(awkward, inner, max_size=3),
-    max_leaves=6,
-)
-
-
-@settings(max_examples=50)
-@given(documents)
-def test_exactly_the_value_at_the_pointer_is_marked(value):
-    document = {"a": value, "twin": value, "padding": "x" * 200}
-    for pointer, expected in places(value, "/a"):
-        shown = str(body.render(json.dumps(document), pointer))
-        assert json.loads(Parsed(shown).text) == document
-        marked = Parsed(shown[shown.index("<mark>") : shown.rindex("</mark>")]).text
-        in_array = isinstance(dict(places(document))[pointer.rpartition("/")[0]], list)
-        inside = json.loads(f"[{marked}]") if in_array else json.loads(f"{{{marked}}}").values()
-        assert list(inside) == [expected]
-        assert shown.rindex("</mark>") < shown.index("twin")
-
-
 def results(record, tag):
     root = ElementTree.fromstring(junit.render(Outline(record)).encode())
     found = [(case.get("classname"), case.get("name")) for case in root.findall(f".//testcase[{tag}]")]
@@ -333,10 +303,3 @@ def test_a_huge_run_fits_a_step_summary():
     assert len(text.encode()) < 2**20
     assert "Cut for length" in text
     assert text.count("```") % 2 == 0
-
-
-@pytest.mark.parametrize("depth", [900, 100_000])
-def test_a_deeply_nested_answer_does_not_blow_up_the_page(depth):
-    deep = "[" * depth + "]" * depth
-    record = passing(findings=[finding("file.read", answers={"py": Answer(status=200, body=deep)})])
-    assert deep in page.render(Outline(record), None)

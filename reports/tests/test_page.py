@@ -36,26 +36,32 @@ def browser(require):
         yield playwright.chromium.launch(executable_path=path, args=FLAGS)
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """The tests share it, since a new one costs more than most of them."""
+    return browser.new_page(permissions=["clipboard-read", "clipboard-write"])
+
+
 @pytest.fixture
-def show(browser, tmp_path):
+def show(tab, tmp_path):
     """Open a record's page. It must load nothing else, and log neither an error nor a policy breach."""
-    pages, events = [], []
     address = (tmp_path / "report.html").as_uri()
+    tab.events = events = []
+    listeners = dict.fromkeys(("console", "pageerror", "dialog"), lambda what: events.append(what))
+    listeners["request"] = lambda request: request.url == address or events.append(request)
 
-    def open_page(record, at="", since=(), **options):
+    def open_page(record, at="", since=(), width=1280, color_scheme="light"):
         files.write_all(record, tmp_path, since)
-        page = browser.new_page(**options)
-        pages.append(page)
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what: events.append(what))
-        page.on("request", lambda request: request.url == address or events.append(request))
-        page.goto(address + at)
-        page.events = events
-        return page
+        tab.set_viewport_size({"width": width, "height": 720})
+        tab.emulate_media(media="screen", color_scheme=color_scheme)
+        tab.goto(address + at)
+        return tab
 
+    for event, listener in listeners.items():
+        tab.on(event, listener)
     yield open_page
-    for page in pages:
-        page.close()
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert events == []
 
 
@@ -103,7 +109,7 @@ def test_a_finding_shows_all_its_requests_and_the_value_that_differs(show, tmp_p
     record.findings[0] = replace(
         first, differs_at="/rows/80/size", answers=first.answers | {"go": Answer(status=200, body=rows)}
     )
-    page = show(record, f"#finding-{first.id}", permissions=["clipboard-read", "clipboard-write"])
+    page = show(record, f"#finding-{first.id}")
     row = page.locator(f"#finding-{first.id}")
     titles = [text.split("\n")[0] for text in row.locator(".panes figcaption").all_inner_texts()]
     assert titles[:3] == ["Request 1", "go (live)", "Request 2, which shows it"]
@@ -212,8 +218,10 @@ def test_drift_shows_its_words_witness_waiver_and_every_operation(show):
     assert "a typo" in page.inner_text("#change-prose-1")
 
 
-def test_without_scripts_a_new_finding_still_shows_whole(show):
-    page = show(failing(), java_script_enabled=False)
+def test_without_scripts_a_new_finding_still_shows_whole(browser, tmp_path):
+    files.write_all(failing(), tmp_path)
+    page = browser.new_page(java_script_enabled=False)
+    page.goto((tmp_path / "report.html").as_uri())
     assert page.locator("#new .command pre").first.inner_text() == CURL
     assert page.is_visible("#new .panes")
     assert page.locator("#filter:visible, .copy:visible, .choices:visible").count() == 0
@@ -238,7 +246,7 @@ def test_dark_on_screen_and_light_on_paper(show):
 
 @pytest.mark.parametrize("record", [three_servers(), filled_with("W" * 300)])
 def test_nothing_overflows_a_phone_and_no_command_is_clipped(show, record):
-    page = show(record, since=[record], viewport={"width": 360, "height": 740})
+    page = show(record, since=[record], width=360)
     open_everything(page)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     fits = "pre.scrollWidth <= pre.clientWidth && pre.scrollHeight <= pre.clientHeight"
