@@ -68,7 +68,7 @@ class Row(Struct, frozen=True):
         """What describes the row. One that is no operation of the contract is never counted as untested."""
         left_out = (Mark.NOT_RECORDED, *(() if self.operation.in_contract else UNTESTED))
         shown = {mark for cell in self.cells.values() for mark in cell}
-        if self.findings or shown.intersection(UNMET):
+        if self.findings or self.operation.state != "exercised":
             shown.discard(Mark.CLEAN)
         return [mark for mark in Mark if mark in shown and mark not in left_out]
 
