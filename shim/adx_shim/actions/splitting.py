@@ -32,11 +32,12 @@ class Splitter:
         self.token = os.urandom(16).hex()
         self._values = 0
         self._unread = b""
-        self._take: Callable[[bytes], int] = self._between_strings
+        # Not a bound method: that cycle would keep the data until the garbage collector next runs.
+        self._take: Callable[[Splitter, bytes], int] = Splitter._between_strings
 
     def feed(self, text: bytes) -> None:
         text = self._unread + text
-        while text and (used := self._take(text)):
+        while text and (used := self._take(self, text)):
             text = text[used:]
         self._unread = text
 
@@ -60,10 +61,10 @@ class Splitter:
         if len(whole) == len(text):
             return len(text)
         if not self.data and _DATA_KEY.search(self.rest[-256:]):
-            self._take = self._in_data
+            self._take = Splitter._in_data
             self._keep(b'"%b' % self.token.encode())
         else:
-            self._take = self._in_string
+            self._take = Splitter._in_string
             self._keep(b'"')
         return len(whole) + 1
 
@@ -93,7 +94,7 @@ class Splitter:
     def _close_string(self, text: bytes, end: int) -> int:
         if not text.startswith(b'"', end):
             return end
-        self._take = self._between_strings
+        self._take = Splitter._between_strings
         self._keep(b'"')
         return end + 1
 

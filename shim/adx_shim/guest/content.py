@@ -6,12 +6,12 @@ import codecs
 import os
 from _json import encode_basestring
 
-from . import wire
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
+# Larger ones, and their escaped copies, make malloc return memory to the kernel and fault it in again.
+_PIECE_BYTES = 2**18
 # The backslash comes first, since the other escapes add some.
 _ESCAPES = [(bytes([code]), encode_basestring(chr(code))[1:-1].encode()) for code in (92, 34, *range(32))]
 _PLAIN = bytes(code for code in range(32, 256) if code not in b'\\"')
@@ -20,7 +20,7 @@ _PLAIN = bytes(code for code in range(32, 256) if code not in b'\\"')
 def pieces(descriptor: int, size: int) -> Iterator[bytes]:
     """The first `size` bytes of a file, or all that it still has."""
     offset = 0
-    while piece := os.pread(descriptor, min(size - offset, wire.PIECE_BYTES), offset):
+    while piece := os.pread(descriptor, min(size - offset, _PIECE_BYTES), offset):
         offset += len(piece)
         yield piece
 

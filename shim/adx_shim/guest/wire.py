@@ -32,19 +32,34 @@ class Frames:
     """Cuts a byte stream into (call id, kind, payload)."""
 
     def __init__(self) -> None:
-        self._buffer = bytearray()
+        # What has arrived stays as it came until a frame is whole, so that a payload is copied only once.
+        self._chunks: list[memoryview] = []
+        self._size = 0
+        self._header: tuple[int, int, int] | None = None
 
     def feed(self, data: bytes) -> None:
-        self._buffer += data
+        self._chunks.append(memoryview(data))
+        self._size += len(data)
 
     def pop(self) -> tuple[int, int, bytes] | None:
-        buffer = self._buffer
-        if len(buffer) < _HEADER.size:
+        if self._header is None:
+            if self._size < _HEADER.size:
+                return None
+            self._header = _HEADER.unpack(self._take(_HEADER.size))
+        call_id, kind, size = self._header
+        if self._size < size:
             return None
-        call_id, kind, size = _HEADER.unpack_from(buffer)
-        end = _HEADER.size + size
-        if len(buffer) < end:
-            return None
-        payload = bytes(memoryview(buffer)[_HEADER.size : end])
-        del buffer[:end]
-        return call_id, kind, payload
+        self._header = None
+        return call_id, kind, self._take(size)
+
+    def _take(self, size: int) -> bytes:
+        self._size -= size
+        count = 0
+        while size > 0:
+            size -= len(self._chunks[count])
+            count += 1
+        taken = self._chunks[:count]
+        self._chunks[:count] = [taken[-1][size:]] if size else []
+        if size:
+            taken[-1] = taken[-1][:size]
+        return b"".join(taken)
