@@ -6,12 +6,15 @@ import sys
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
+from gunicorn.errors import HaltServer
 
 from adx_shim import limits
 from adx_shim.environments.state import StateDirectory
 from adx_shim.errors import Refused
 from adx_shim.settings import DEFAULT_BIND, Settings, is_loopback
 from adx_shim.worker import application
+
+_MAX_FAILED_STARTS = 3
 
 # gunicorn reads the names below as its settings.
 wsgi_app = "adx_shim.worker:application"
@@ -47,6 +50,13 @@ def on_starting(arbiter: Any) -> None:
     except (Refused, OSError) as refusal:
         print(f"adx-shim: {refusal}", file=sys.stderr)
         sys.exit(2)
+
+
+def child_exit(arbiter: Any, worker: Any) -> None:
+    """gunicorn would replace a worker that crashes as it starts for ever."""
+    arbiter.failed_starts = 0 if worker.served[0] else getattr(arbiter, "failed_starts", 0) + 1
+    if arbiter.failed_starts >= _MAX_FAILED_STARTS and arbiter.LISTENERS and not arbiter.WORKERS:
+        raise HaltServer("the worker keeps dying as it starts; PYTHONFAULTHANDLER=1 shows where", 2)
 
 
 class Application(BaseApplication):  # type: ignore[misc]

@@ -26,11 +26,13 @@ from adx_shim.settings import Settings
 
 
 @contextlib.asynccontextmanager
-async def opened(settings: Settings, state: StateDirectory) -> AsyncIterator[Guards]:
+async def opened(settings: Settings, state: StateDirectory) -> AsyncIterator[tuple[Guards, str]]:
+    """Yield the application, and how it is set up, for the log."""
     _prepare_process()
     with _backend(settings, state) as backend:
         async with _serving(settings, state, backend) as application:
-            yield application
+            limited = f"limits={backend.limit_mechanism} ignored={','.join(settings.ignored) or 'none'}"
+            yield application, f"dialect={settings.dialect} isolation={settings.mode} {limited}"
 
 
 @contextlib.asynccontextmanager

@@ -3,11 +3,13 @@
 import asyncio
 import ctypes
 import logging
+import mmap
 import os
 import signal
 import sys
 import time
 import weakref
+from typing import Any
 
 from gunicorn.arbiter import Arbiter
 from gunicorn.workers.gasgi import ASGIWorker
@@ -31,6 +33,11 @@ def application(*_: object) -> None:
 
 class Worker(ASGIWorker):  # type: ignore[misc]
     """The stock worker waits for idle connections when it stops, and would be killed before cleaning up."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        # One byte that the master shares, and that the worker sets once yr has loaded and it serves.
+        self.served = mmap.mmap(-1, 1)
 
     def run(self) -> None:
         # Without this a worker would outlive a killed master, and keep the state locked.
@@ -57,13 +64,14 @@ class Worker(ASGIWorker):  # type: ignore[misc]
         while not try_lock(state.environments):
             if not await self._still_wanted():
                 return
-        async with service.opened(settings, state) as self.asgi:
+        async with service.opened(settings, state) as (self.asgi, summary):
             servers = [
                 await self.loop.create_server(self._connect, sock=listener.sock, backlog=self.cfg.backlog)
                 for listener in self.sockets
             ]
             for listener in self.sockets:
-                log.info("serving %s dialect=%s isolation=%s", listener, settings.dialect, settings.mode)
+                log.info("serving %s %s", listener, summary)
+            self.served[0] = 1
             while await self._still_wanted():
                 pass
             for server in servers:

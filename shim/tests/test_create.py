@@ -254,3 +254,8 @@ def test_delete_leaves_no_process_or_file(new_shim):
     assert sandbox.delete().status_code == 200
     assert running(processes) == []
     assert os.listdir(shim.state / "environments") + os.listdir(shim.state / "scratch") == []
+
+
+def test_a_worker_that_crashes_as_it_starts_is_given_up(new_shim, tmp_path):
+    (tmp_path / "yr.py").write_text("import os; os.kill(os.getpid(), 9)")
+    assert "keeps dying" in new_shim(variables={"PYTHONPATH": str(tmp_path)}).refusal()

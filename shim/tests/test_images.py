@@ -41,6 +41,12 @@ def test_every_part_of_the_guest_loads_without_a_libc(confined, registry):
     ) as sandbox:
         http = confined.http
         assert http.get(f"/{sandbox.id}/80/page").text == "of the image\n"
+        archive = http.get(f"{sandbox.direct}/download", params={"path": "/srv", "type": "tar"}).content
+        place = {"path": "/copy", "type": "tar"}
+        assert http.post(f"{sandbox.direct}/upload", params=place, content=archive).json()["error"] is None
+        assert [
+            entry["path"] for entry in sandbox.call("file.search", path="/copy", pattern="pa*")["entries"]
+        ] == ["/copy/old/page"]
         assert not sandbox.call("shell.create", session_id="s", shell="/bin/sh").get("error")
 
 

@@ -36,6 +36,7 @@ def mechanism(shim):
 
 def test_the_mechanism_is_told(ordinary_shim):
     assert mechanism(ordinary_shim) == "rlimits"
+    assert "limits=rlimits" in ordinary_shim.log.splitlines()[0]
 
 
 def test_a_gigabyte_cannot_be_allocated_under_128_mib(confined):

@@ -20,7 +20,7 @@ from adx_shim.actions.base import (
     whole,
 )
 from adx_shim.dialect import Dialect
-from adx_shim.guest import commands, lifecycle, processes, shells
+from adx_shim.guest import commands, processes, shells, workload
 
 Variables = dict[str, str] | None
 CommandId = Annotated[
@@ -172,7 +172,7 @@ class EntrypointPoll(Args):
     wait_timeout: Seconds = 10
 
     def order(self, dialect: Dialect) -> Order:
-        return call(lifecycle.entrypoint)
+        return call(workload.poll, seconds=self.wait_timeout)
 
 
 @action("shell.create", "shell.init")

@@ -9,7 +9,7 @@ import os
 import re
 import subprocess
 
-from . import directories, processes, scratch, wire
+from . import directories, lifecycle, processes, scratch, wire
 from .lifecycle import Changing
 from .merging import Merge, inside
 from .server import Call, Failure
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 # The environment's own variables must not choose the program, its options or its language.
 _PLAIN = {"PATH": os.defpath, "LC_ALL": "C"}
-_EXTRACT = ["tar", "-xvvf", "-", "--no-same-owner", "--no-same-permissions"]
+_EXTRACT = ["-xvvf", "-", "--no-same-owner", "--no-same-permissions"]
 _LISTING_STYLE = ["--numeric-owner", "--utc", "--quoting-style=clocale"]
 # A line of tar's listing starts with the member's type. It ends with its name, and then its link's.
 _NAME = rb'"((?:[^"\\]|\\.)*+)"'
@@ -54,7 +54,7 @@ def download(call: Call, path: str) -> bytes:
     call.detach()
     with reporting("tar download"), _memory_file() as log:
         outputs = (subprocess.PIPE, log.fileno())
-        with processes.spawn(call, ["tar", "-cf", "-", "."], path, _PLAIN, outputs) as tar:
+        with processes.spawn(call, [*lifecycle.tar, "-cf", "-", "."], path, _PLAIN, outputs) as tar:
             assert tar.stdout
             with contextlib.suppress(OSError):  # Lets tar go on while a piece is being sent.
                 fcntl.fcntl(tar.stdout, fcntl.F_SETPIPE_SZ, wire.PIECE_BYTES)
@@ -94,7 +94,7 @@ def _run_tar(archive: int, into: str, log: IO[bytes]) -> tuple[int, bytes]:
     log.seek(0)
     log.truncate()
     with _memory_file() as listing:
-        argv = _EXTRACT + _LISTING_STYLE
+        argv = lifecycle.tar + _EXTRACT + _LISTING_STYLE
         tar = subprocess.run(argv, stdin=archive, stdout=listing, stderr=log, cwd=into, env=_PLAIN)
         listing.seek(0)
         return tar.returncode, b"\n" + listing.read()

@@ -69,10 +69,6 @@ def enter(call: Call) -> bytes:
     return b"{}"
 
 
-def entrypoint(call: Call) -> bytes:
-    return b'{"status":"error","message":"inherit_entrypoint is not enabled for this sandbox"}'
-
-
 def freeze(call: Call) -> bytes:
     global _frozen, _stay_stopped
     with _gate:

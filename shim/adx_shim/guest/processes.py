@@ -10,7 +10,7 @@ import signal
 import subprocess
 import time
 
-from . import content, lifecycle, limits
+from . import content, lifecycle, limits, repairs
 from .server import Call, Cancelled, describe, encode
 
 TYPE_CHECKING = False
@@ -50,6 +50,7 @@ def spawn(
             file.flush()
             script, argv[-1] = [file.fileno()], f". /proc/self/fd/{file.fileno()}"
         held.enter_context(lifecycle.Changing(call))
+        repairs.before_start(call.server.cwd)
         return subprocess.Popen(
             argv,
             stdin=stdin,

@@ -17,7 +17,7 @@ import sys
 import threading
 from _queue import SimpleQueue
 
-from . import limits, wire
+from . import limits, repairs, wire
 
 TYPE_CHECKING = False  # Importing typing would slow every start.
 if TYPE_CHECKING:
@@ -218,12 +218,9 @@ class Server:
 
     def _run(self, call: Call, request: bytes) -> bool:
         self.calls[call.id] = call
-        try:  # noqa: SIM105 (`suppress` would cost more than the call)
-            os.chdir(self.cwd)  # It may have been replaced since the last call.
-        except (OSError, ValueError):
-            pass
         try:
             name, options = marshal.loads(request)
+            repairs.before_call(self.cwd, options)
             try:
                 if (result := _operation(name)(call, **options)) is not None:
                     call.answer(result)

@@ -12,7 +12,7 @@ import struct
 import termios
 import threading
 
-from . import lifecycle, limits, processes, wire
+from . import lifecycle, limits, processes, repairs, wire
 from .files import write_all
 from .server import Call, Cancelled, Failure, describe
 
@@ -50,6 +50,7 @@ class Terminal:
             copies = [(os.POSIX_SPAWN_DUP2, 0, 1), (os.POSIX_SPAWN_DUP2, 0, 2)]
             ignored = (signal.SIGPIPE, signal.SIGXFSZ)
             with lifecycle.Changing(call):
+                repairs.before_start(call.server.cwd)
                 self.pid = os.posix_spawnp(
                     argv[0], argv, env, file_actions=[*attach, *copies], setsid=True, setsigdef=ignored
                 )
