@@ -225,9 +225,8 @@ def test_a_working_directory_that_was_replaced_is_found_again(py):
 
 
 @pytest.mark.usefixtures("bubblewrap")
-def test_a_working_directory_that_is_in_ruins_at_a_restart_can_be_repaired(py):
+def test_a_working_directory_that_is_in_ruins_at_a_restart_is_repaired(py):
     py.sh("cd /; rmdir /workspace; touch /workspace")
     assert [py.operate(operation).status_code for operation in ("pause", "reload")] == [200, 200]
-    assert py.call("file.write", path="astray", data="")["error"]
-    py.sh("rm /workspace; mkdir /workspace")
+    assert py.call("file.list", path=".") == {"entries": [], "error": None}
     assert py.sh("pwd") == "/workspace\n"

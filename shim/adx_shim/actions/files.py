@@ -162,7 +162,6 @@ class _Walk(_OnPath):
 
     def scope(self, depth: Number, dialect: Dialect) -> tree.Scope:
         return tree.Scope(
-            path=self.path,
             depth=whole("depth", depth, 1, MAX_DEPTH, clamp=dialect.limits_clamped),
             permissions=not dialect.permissions_null,
             skip_unreadable=dialect.unreadable_skipped,
@@ -180,7 +179,7 @@ class List(_Walk):
     depth: Number = 1
 
     def order(self, dialect: Dialect) -> Order:
-        return call(tree.listing, scope=self.scope(self.depth, dialect))
+        return call(tree.listing, path=self.path, scope=self.scope(self.depth, dialect))
 
     @classmethod
     def without_args(cls, dialect: Dialect) -> tuple[int, Fields]:
@@ -211,7 +210,7 @@ class Search(_Walk):
             max_entries=None if dialect.max_entries_not_enforced else max_entries,
             timeout_ms=None if dialect.no_408 else timeout_ms,
         )
-        return call(tree.search, scope=self.scope(self.depth, dialect), query=query)
+        return call(tree.search, path=self.path, scope=self.scope(self.depth, dialect), query=query)
 
 
 def _limit_bytes(what: str, text: str, most: int) -> None:

@@ -18,9 +18,8 @@ if TYPE_CHECKING:
     from typing import TypedDict
 
     class Scope(TypedDict):
-        """Where to walk, how to write an entry, and how to fail."""
+        """How far to walk, how to write an entry, and how to fail."""
 
-        path: str
         depth: int
         permissions: bool
         skip_unreadable: bool
@@ -96,9 +95,9 @@ class _Walk:
         return Failure(self.failure_status, f"{doing}: {describe(error)}", entries=[], **fields)
 
 
-def listing(call: Call, scope: Scope) -> bytes:
+def listing(call: Call, path: str, scope: Scope) -> bytes:
     """Depth first, parents before children, siblings by name."""
-    visited = _visit(_Walk(call, scope), scope["path"], scope["depth"] - 1, is_root=True)
+    visited = _visit(_Walk(call, scope), path, scope["depth"] - 1, is_root=True)
     runs = [run.encode() for run in visited if run]
     return b'{"entries":[%b],"error":null}' % b",".join(runs)
 
@@ -220,9 +219,9 @@ class _Search:
             raise Failure(408, "file search timeout_ms exceeded", entries=[], error_code="DEADLINE_EXCEEDED")
 
 
-def search(call: Call, scope: Scope, query: Query) -> bytes:
+def search(call: Call, path: str, scope: Scope, query: Query) -> bytes:
     """Sorted by whole path."""
-    walk, path = _Walk(call, scope), scope["path"]
+    walk = _Walk(call, scope)
     state = _Search(walk, query)
     pending = [(path, scope["depth"] - 1)]
     while pending:
