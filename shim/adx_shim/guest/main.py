@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 
-from . import lifecycle, limits, repairs, scratch
+from . import lifecycle, limits, oom, repairs, scratch
 from .server import Call, Failure, Server
 
 # Linux's __WNOTHREAD. Orphans fall to the main thread, while commands belong to the thread that
@@ -22,7 +22,7 @@ _STACK_BYTES = limits.MIB
 def main() -> None:
     server = Server(os.dup(0))
     settings = marshal.loads(server.next_frame()[2])
-    _be_expendable()
+    oom.rank_guest()
     if (user := settings["drop_to"]) is not None:
         if os.getgroups():
             os.setgroups([])
@@ -43,12 +43,6 @@ def main() -> None:
             os.waitpid(-1, _OWN_THREAD_ONLY)
         except ChildProcessError:
             time.sleep(1)
-
-
-def _be_expendable() -> None:
-    """If the whole machine runs out of memory, Linux should kill in an environment and not the service."""
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb", 0) as score:
-        score.write(b"500")
 
 
 def _limit(rlimits: dict[int, int], cores: list[int] | None) -> None:

@@ -9,7 +9,7 @@ import subprocess
 import threading
 import time
 
-from . import lifecycle
+from . import lifecycle, oom
 from .server import Call, Failure, describe
 
 TYPE_CHECKING = False
@@ -74,9 +74,10 @@ def _now() -> int:
 
 def _spawn(argv: list[str], cwd: str, stderr: int) -> subprocess.Popen[bytes]:
     nothing, env = subprocess.DEVNULL, lifecycle.variables
-    return subprocess.Popen(
-        argv, stdin=nothing, stdout=nothing, stderr=stderr, cwd=cwd, env=env, process_group=0
-    )
+    with oom.ranking_commands():
+        return subprocess.Popen(
+            argv, stdin=nothing, stdout=nothing, stderr=stderr, cwd=cwd, env=env, process_group=0
+        )
 
 
 def _kill(pid: int) -> None:
