@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parent.parent / "shim/tests"))
@@ -52,16 +53,15 @@ class Timer:
         root = self.shim.state / "environments" / self.sandbox.id / "root"
         for _ in range(rounds):
             command = ["cp", "-a", root, tempfile.mkdtemp(dir=self.shim.directory)]
-            self.time("cp -a", lambda: subprocess.run(command, check=True))  # noqa: B023
+            self.time("cp -a", partial(subprocess.run, command, check=True))
             snapshot = self.time("snapshot", self.sandbox.snapshot)
         self.copy = self.time("create from it", lambda: self.shim.create(snapshotId=snapshot))
         assert int(self.copy.sh("find . -type f | wc -l")) == self.files
         return self.median("snapshot") / self.median("cp -a")
 
-    def the_rest(self):
-        for operation in ("pause", "resume", "reload"):
-            decoded(self.time(operation, lambda: self.sandbox.operate(operation)))  # noqa: B023
-        decoded(self.time("delete", self.copy.delete))
+    def operate(self, operation):
+        send = self.copy.delete if operation == "delete" else partial(self.sandbox.operate, operation)
+        decoded(self.time(operation, send))
 
 
 def snapshot_ratio(files=200_000, rounds=3):
@@ -79,8 +79,10 @@ def main():
     with tempfile.TemporaryDirectory(dir=options.directory) as directory, Shim(directory) as shim:
         timers = [Timer(shim, files) for files in sorted(options.files)]
         ratios = [timer.snapshots(options.rounds) for timer in timers]
+        for operation in ("pause", "resume", "reload", "delete"):
+            for timer in timers:
+                timer.operate(operation)
         for timer, ratio in zip(timers, ratios, strict=True):
-            timer.the_rest()
             times = ", ".join(f"{name} {timer.median(name) * 1000:.0f} ms" for name in timer.seconds)
             print(f"{timer.files} files: {times}; snapshot / cp -a = {ratio:.2f}", flush=True)
     return ratios[-1] > CEILING

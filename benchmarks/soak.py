@@ -270,7 +270,7 @@ async def a_read_of_dev_zero(soak, connection, victim):
 
 
 async def deeply_nested_json(soak, connection, victim):
-    body = b'{"action": "file.read", "args": ' + b"[" * 1_000_000
+    body = b'{"action": "file.read", "args": ' + b"[" * 100_000
     return expect(await connection.request("POST", f"/direct/{victim}/invoke", body), 400, "error")
 
 
@@ -280,10 +280,22 @@ async def a_pathological_glob(soak, connection, victim):
     return expect(answer, 200, "'entries': []")
 
 
+async def endless_processes(soak, connection, victim):
+    answer = await connection.invoke(victim, "process.exec", cmd="while sleep 60 >&- 2>&- & do :; done")
+    return expect(answer, 200, "fork")
+
+
+async def endless_memory(soak, connection, victim):
+    result = await connection.call(victim, "process.exec", cmd="tail /dev/zero")
+    assert result["exit_code"] != 0, result
+    return f"exit {result['exit_code']}"
+
+
 FAULTS = (
     *(a_guest_killed_mid_call, a_guest_stopped_mid_call, a_delete_racing_calls),
     *(callers_that_vanish, a_caller_that_stalls, a_caller_that_does_not_read),
     *(endless_output, a_read_of_a_fifo, a_read_of_dev_zero, deeply_nested_json, a_pathological_glob),
+    *(endless_processes, endless_memory),
 )
 
 

@@ -17,14 +17,14 @@ pytest_plugins = ["dataplane_support"]
 
 
 def guest_holds(sandbox, name):
-    """Whether the guest has a file of this name open."""
+    """Whether the guest has a file open whose path holds `name`."""
     links = []
     for pid in descendants(sandbox.shim.worker):
         with contextlib.suppress(OSError):
             for descriptor in Path(f"/proc/{pid}/fd").iterdir():
                 with contextlib.suppress(OSError):
                     links.append(os.readlink(descriptor))
-    return any(link.endswith(name) for link in links)
+    return any(name in link for link in links)
 
 
 def test_slow_calls_delay_no_other(py):
@@ -81,6 +81,18 @@ def test_work_stops_when_its_caller_goes_away(py):
     eventually(lambda: not guest_holds(py, "/haystack") and not guest_holds(py, "/sparse"), seconds=10)
 
 
+def test_half_an_upload_is_in_no_snapshot_and_outlasts_no_crash(new_shim):
+    shim = new_shim().start()
+    source = Workplace(shim)
+    source.sh("mkdir incoming")
+    with source.raw("POST", "/upload?path=incoming/data.bin", "Content-Length: 9999999\r\n", b"x" * 2**21):
+        eventually(lambda: guest_holds(source, "/incoming/"))
+        snapshot = source.snapshot()
+        shim.stop(signal.SIGKILL)
+    shim.start()
+    assert source.sh("ls -A incoming") == shim.create(snapshotId=snapshot).sh("ls -A incoming") == ""
+
+
 def test_endless_output_is_cut_off(py):
     result = py.call("process.exec", cmd="yes " + "y" * 999)
     assert (result["exit_code"], len(result["stdout"])) == (-1, limits.MAX_COMMAND_OUTPUT_BYTES)
@@ -121,7 +133,8 @@ def test_deeply_nested_json_and_paths(py):
         assert py.post(nested).status_code == 400
         assert py.post(f'{{"action": "process.exec", "args": {{"envs": {nested}}}}}').status_code == 400
         assert py.post(f'{{"action": "process.exec", "args": {{"cmd": {nested}}}}}').status_code in (200, 400)
-    assert py.invoke("file.make_dir", path="d/" * 2000).status_code == 400
+    py.call("file.make_dir", path="d/" * 2000)
+    assert py.sh("find d | wc -l; rm -r d") == "2000\n"
     assert len(py.post(json.dumps({"action": "x" * 10**6})).content) < 1000
 
 

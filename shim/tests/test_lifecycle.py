@@ -240,7 +240,7 @@ def test_an_id_never_turns_a_port_into_a_path_of_the_api():
 
 
 def test_capabilities_and_resources(py_shim):
-    assert py_shim.http.get(f"{V1}/capabilities").json() == {"capabilities": []}
+    assert py_shim.http.get(f"{V1}/capabilities").json() == {"capabilities": ["workload-probes-v1"]}
     (node,) = py_shim.http.get(f"{V1}/resources").json()["items"]
     assert node["capacity"]["CPU"] == 1000 * len(os.sched_getaffinity(0))
     assert 0 < node["allocatable"]["Disk"] <= node["capacity"]["Disk"]
@@ -310,3 +310,12 @@ def test_the_official_clients_lifecycle(shim):
         assert copy.files.read("note") == "saved"
     Environment.delete_snapshot(snapshot.snapshot_id, connection=connection)
     assert not Environment.list_snapshots(name="from-client", connection=connection)[0]
+
+
+def test_the_manuals_example_prints_what_the_manual_says(py_shim, pytestconfig, monkeypatch, capsys):
+    page = (pytestconfig.rootpath / "docs/lifecycle.md").read_text()
+    example, output = re.search(r"```python\n(.*?)```\s*```text\n(.*?)```", page, re.DOTALL).groups()
+    for name, value in {"SERVER_ADDRESS": py_shim.address, "TLS": "0", "TOKEN": "unused"}.items():
+        monkeypatch.setenv(f"ADX_{name}", value)
+    exec(example, {})
+    assert capsys.readouterr().out == output

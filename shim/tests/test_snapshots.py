@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from shim_process import ENVIRONMENTS, SERVE, V1, Shim, as_ordinary_user, decoded, eventually
+from shim_process import ENVIRONMENTS, SERVE, V1, decoded, eventually
 
 # Deeper than any path can name, with a second name for one file at the very bottom.
 AWKWARD = r"""
@@ -34,22 +34,15 @@ cat hard; tail -c 3 sparse; find deep -name bottom -printf ' %d %n\n'
 """
 
 
-@pytest.fixture(params=["this user", "an ordinary user"])
-def any_users_shim(request, bubblewrap, py_shim, tmp_path):
-    if request.param == "this user" or os.geteuid():
-        yield py_shim
-    else:
-        with Shim(tmp_path, command=as_ordinary_user(tmp_path)) as shim:
-            yield shim
-
-
-def test_awkward_files_come_through_every_copy(any_users_shim):
-    shim = any_users_shim
+@pytest.mark.parametrize("served_by", ["py_shim", "ordinary_shim"])
+def test_awkward_files_come_through_every_copy(request, bubblewrap, served_by):
+    shim = request.getfixturevalue(served_by)
     with shim.create() as source:
         source.call("file.write", path="/tmp/make.py", data=AWKWARD)
         before = source.sh(f"python3 /tmp/make.py; {DESCRIBE}")
         assert before.endswith("ro 500\nclosed 0\n'ro/a'end 1101 3\n")
         identifier = source.snapshot()
+        request.addfinalizer(lambda: delete(shim, identifier))  # pytest cannot remove so deep a tree.
         assert decoded(source.operate("pause"))["size"] < 2**24
         source.sh("rm sparse hard; chmod 700 ro")
         decoded(source.operate("reload"))
@@ -57,6 +50,8 @@ def test_awkward_files_come_through_every_copy(any_users_shim):
     with shim.create(snapshotId=identifier) as copy:
         assert copy.sh(DESCRIBE) == before
         assert copy.sh("chmod 700 closed unreadable; cat closed/a unreadable") == "'closed/a''unreadable'"
+        copy.sh("chmod 0 /")
+        decoded(copy.operate("pause"))
     decoded(delete(shim, identifier))
     eventually(lambda: not os.listdir(shim.state / "scratch"))
 
@@ -148,6 +143,7 @@ def test_protections_and_preparations_outlast_a_crash(new_shim, tmp_path):
     hold = tmp_path / "hold"
     patch = f"""
 import asyncio, os, runpy
+from adx_shim.environments import preparations
 from adx_shim.environments.snapshots import Snapshots
 add = Snapshots.add
 async def held(*arguments):
@@ -155,6 +151,7 @@ async def held(*arguments):
         await asyncio.sleep(0.05)
     return await add(*arguments)
 Snapshots.add = held
+preparations._PATIENCE_SECONDS = 0.1
 runpy.run_module("adx_shim", run_name="__main__")
 """
     shim = new_shim(command=(SERVE[0], "-c", patch, "serve")).start()

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -186,6 +187,8 @@ def test_a_full_disk_damages_nothing_and_blocks_no_restart_or_resume(shim_on_sma
     assert shim.provider("volumes.create", name="new").status_code == 507
     assert (early.sh("cat file"), early.status) == ("kept\n", "running")
 
+    shim.stop(signal.SIGKILL)
+    shim.start()
     statuses = [each.status for each in (sandbox, expiring, early, late, Sandbox(shim, "new"))]
     assert statuses == ["running", "running", "running", "paused", None]
     assert (late.sh("cat file"), sandbox.sh("cksum big")) == ("kept\n", checksum)
