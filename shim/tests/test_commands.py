@@ -121,10 +121,13 @@ def test_a_command_reaches_the_shell_as_it_was_sent(py, shell):
         (f"printf %s '{odd}' > odd", ""),
         ("echo __EXECD_DONE_7__ > /dev/tty; PS1=; test -t 0 && printf terminal", "terminal"),
         ("read line; echo went on", "went on"),
+        ("cat > unended <<END\nas sent", None),
         ("exec > elsewhere 2>&1", ""),
     ]:
         result = py.run_in_shell(command)
-        assert (Shell._clean_output(result["stdout"]), result["exit_code"]) == (output, 0), command
+        assert output in (Shell._clean_output(result["stdout"]), None), command
+        assert result["exit_code"] == 0, command
+    assert py.sh("cat unended").strip() == "as sent"
     assert py.call("file.read", path="odd")["data"] == odd
 
 
@@ -141,6 +144,7 @@ def test_an_incomplete_command_fails_and_the_shell_goes_on(py, shell):
         "if true; then",
         "true &&",
         "true |",
+        "true && # comment\n# another\n",
         "(",
         ")",
     ]
@@ -150,6 +154,13 @@ def test_an_incomplete_command_fails_and_the_shell_goes_on(py, shell):
     for command in ("cat <<END\nunended", "echo a \\", "sh"):
         assert py.run_in_shell(command)["exit_code"] == 0, command
     assert py.run_in_shell("(exit 3)")["exit_code"] == 3
+
+
+@pytest.mark.parametrize("shell", ["/bin/bash", "/bin/sh"])
+def test_set_e_ends_a_shell_only_where_it_would_at_a_prompt(py, shell):
+    py.call("shell.create", session_id="s", shell=shell)
+    commands = ("set -e; test -f no && echo found", "! true", "true", "(exit 4); true", "true")
+    assert [py.run_in_shell(command)["exit_code"] for command in commands] == [1, 1, 0, 4, 4]
 
 
 def test_a_command_sent_before_the_last_has_ended_gets_its_own_result(py):

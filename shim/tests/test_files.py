@@ -230,3 +230,17 @@ def test_a_working_directory_that_is_in_ruins_at_a_restart_is_repaired(py):
     assert [py.operate(operation).status_code for operation in ("pause", "reload")] == [200, 200]
     assert py.call("file.list", path=".") == {"entries": [], "error": None}
     assert py.sh("pwd") == "/workspace\n"
+
+
+def test_a_directory_of_an_image_can_be_renamed(confined, registry):
+    with confined.create(image=registry.tiny) as sandbox:
+        assert sandbox.call("file.rename", old_path="old", new_path="/moved")["type"] == "dir"
+        assert sandbox.invoke("file.rename", old_path="/moved", new_path="/dev/shm/moved").status_code == 400
+        assert sandbox.sh("cat /moved/page; test ! -e old") == "of the image\n"
+
+
+def test_a_search_finds_all_whatever_a_directorys_link_count_says(py):
+    py.sh("mkdir -p a/leaf b/c/d; touch a/leaf/x b/c/d/x; ln -s a/leaf link")
+    assert paths(py.call("file.search", path=".", pattern="x")) == ["a/leaf/x", "b/c/d/x"]
+    found = py.call("file.search", path="/proc/self/task", pattern="limits", depth=2)
+    assert found["entries"]

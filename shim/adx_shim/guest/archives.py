@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import fcntl
 import os
@@ -11,7 +10,7 @@ import subprocess
 
 from . import directories, lifecycle, processes, scratch, wire
 from .lifecycle import Changing
-from .merging import Merge, inside
+from .merging import Merge, inside, unquoted
 from .server import Call, Failure
 from .transfers import received, reporting, stored
 
@@ -101,8 +100,7 @@ def _run_tar(archive: int, into: str, log: IO[bytes]) -> tuple[int, bytes]:
 
 
 def _names(kind: re.Pattern[bytes], listing: bytes) -> set[str]:
-    unquoted = (codecs.decode(name, "unicode_escape").encode("latin-1") for name in kind.findall(listing))
-    return {os.path.normpath(os.fsdecode(name).lstrip("/")) for name in unquoted}
+    return {os.path.normpath(unquoted(name).lstrip("/")) for name in kind.findall(listing)}
 
 
 def _lend(root: str, staged: str, name: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import select
@@ -244,6 +245,7 @@ def start(
     if len(_registry.commands) >= _MAX_COMMANDS:
         raise refusal(429, "RESOURCE_EXHAUSTED", "command registry is full")
 
+    call.server.keep_thread_ready()
     fresh = _registry.commands[name] = _Command(name, command, request)
     stdin = subprocess.PIPE if want_stdin else subprocess.DEVNULL
     try:
@@ -368,7 +370,8 @@ def kill(call: Call, command_id: str | None, pid: int) -> Json:
     if not command or command.status != "RUNNING":
         return {"status": "ALREADY_EXITED" if command else "NOT_FOUND", "killed": False, **_NO_ERROR}
     command.stop("KILLED")
-    command.wait(call, limits.STALL_SECONDS)
+    with contextlib.suppress(Failure):  # With no thread left to wait on, it has been killed all the same.
+        command.wait(call, limits.STALL_SECONDS)
     return {"status": "KILLED", "killed": True, **_NO_ERROR}
 
 

@@ -106,7 +106,15 @@ def remove(call: Call, path: str) -> Json:
 def rename(call: Call, old_path: str, new_path: str) -> Json:
     try:
         with Changing(call):
-            os.rename(old_path, new_path)
+            try:
+                os.rename(old_path, new_path)
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                from . import merging
+
+                call.detach()
+                merging.move_out_of_image(old_path, new_path)
         return _entry(new_path)
     except PATH_ERRORS as error:
         raise Failure(400, describe(error)) from None

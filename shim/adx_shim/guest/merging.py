@@ -1,17 +1,26 @@
-"""Moves an unpacked archive into its target, with the result that unpacking it there would have had."""
+"""Moves an unpacked archive into its target, with the result that unpacking it there would have had.
+
+Also the one other move that a rename cannot do: that of a directory of an image.
+"""
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import errno
 import os
 import stat
 
-from . import scratch
+from . import directories, scratch
 
 
 def inside(root: str, path: str) -> bool:
     return os.path.commonpath((root, path)) == root
+
+
+def unquoted(name: bytes) -> str:
+    """A path that tar or the kernel wrote with backslash escapes."""
+    return os.fsdecode(codecs.decode(name, "unicode_escape").encode("latin-1"))
 
 
 class Merge:
@@ -107,6 +116,22 @@ class Merge:
         if ~status.st_mode & stat.S_IRWXU and status.st_uid == os.geteuid():
             self._opened[directory] = status.st_mode
             os.chmod(directory, status.st_mode | stat.S_IRWXU)
+
+
+def move_out_of_image(source: str, target: str) -> None:
+    """An overlay refuses to rename a directory of its lower layer, as if that crossed a mount."""
+    import shutil
+
+    with open("/proc/self/mountinfo", "rb") as table:
+        mounts = [unquoted(line.split()[4]) for line in table]
+    old, new = os.path.realpath(source), os.path.realpath(parent := directories.split(target)[0])
+    crossed = any(inside(old, mount) or inside(mount, old) != inside(mount, new) for mount in mounts)
+    if crossed or not stat.S_ISDIR(os.lstat(source).st_mode):
+        raise OSError(errno.EXDEV, "")
+    with scratch.named(parent) as copy:
+        shutil.copytree(source, copy, symlinks=True)
+        os.rename(copy, target)
+    directories.remove(source)
 
 
 def _move(source: str, target: str, old_mode: int) -> None:

@@ -162,10 +162,22 @@ class Server:
 
     def hand_over(self) -> None:
         """Have another thread read the channel."""
-        try:
-            self._idle.pop().release()
-        except IndexError:
-            _thread.start_new_thread(self._work, ())
+        self.keep_thread_ready()
+        self._idle.pop().release()
+
+    def keep_thread_ready(self) -> None:
+        """Make sure that the next `hand_over` cannot fail. Threads count toward the limit on processes."""
+        if not self._idle:
+            turn = _thread.allocate_lock()
+            turn.acquire()
+            try:
+                _thread.start_new_thread(self._work, (turn,))
+            except RuntimeError:
+                message = (
+                    "the environment has reached its limit on processes or memory; end some of its commands"
+                )
+                raise Failure(429, message, error_code="RESOURCE_EXHAUSTED") from None
+            self._idle.append(turn)
 
     def next_frame(self) -> tuple[int, int, bytes]:
         while not (frame := self._frames.pop()):
@@ -196,16 +208,14 @@ class Server:
         except OSError:
             os._exit(0)
 
-    def _work(self) -> None:
-        turn = _thread.allocate_lock()
-        turn.acquire()
+    def _work(self, turn: _thread.LockType) -> None:
         while True:
+            turn.acquire()
             while self._serve_frame():
                 pass
             if len(self._idle) >= limits.MAX_IDLE_THREADS:
                 return
             self._idle.append(turn)
-            turn.acquire()
 
     def _serve_frame(self) -> bool:
         """Handle one frame, and say whether this thread is still the one that reads."""

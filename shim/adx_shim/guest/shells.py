@@ -25,6 +25,8 @@ _MARKER_BYTES = 40
 # A terminal takes lines of 4,095 bytes, and an escape is five for one.
 _LINE_BYTES = 600
 _ESCAPES = {code: f"\\0{code:03o}" for code in range(256) if not 32 <= code < 127 or chr(code) in "\\'!"}
+_UNFINISHED = re.compile(r"(?:&&|[|\\!]|\(\))\s*+(?:#|$)")
+_HERE_DOCUMENT = re.compile(r"(?<!<)<<(?!<)-?[ \t]*+['\"\\]?([^\s'\";&|)<>]*+)")
 # Programs that fit their output to the terminal then cut nothing.
 _COLUMNS = 32_000
 
@@ -40,14 +42,16 @@ class _Run:
         self.result: Json | None = None
 
     def keys(self) -> bytes:
-        text = self.command.encode().decode("latin-1")
-        parts = (text[at : at + _LINE_BYTES].translate(_ESCAPES) for at in range(0, len(text), _LINE_BYTES))
-        quoted = "'\\\n'".join(parts)
         begin, end = (
             f"{{ printf __EXECD_DONE_%s_{self.tag}__ {word}; }} >/dev/tty 2>/dev/null" for word in ("-", "$?")
         )
-        # The first end is for a command that reads the second from the terminal. The second is for a shell
-        # that gives up the line after an error, and for one that the command has started.
+        # Under `set -e` a failed `a && b` does not end the shell, but an `eval` with its status would.
+        script = f"{self.command}\n{end}" if _may_be_followed(self.command) else self.command
+        text = script.encode().decode("latin-1")
+        parts = (text[at : at + _LINE_BYTES].translate(_ESCAPES) for at in range(0, len(text), _LINE_BYTES))
+        quoted = "'\\\n'".join(parts)
+        # The end on this line is for a command that reads the next from the terminal. That one is for a
+        # shell that gives up this line after an error, and for a shell that the command has started.
         return f"{begin}; eval \" $(printf %b '{quoted}')\"; {end}\n{end}\n".encode()
 
     def take(self, data: bytes) -> None:
@@ -78,6 +82,14 @@ class _Run:
         notice = f"output past {limits.MAX_SHELL_OUTPUT_BYTES} bytes was dropped" if self.truncated else ""
         self.result = {"status": "done", "stdout": stdout, "stderr": notice, "exit_code": exit_code}
         self.output.clear()
+
+
+def _may_be_followed(command: str) -> bool:
+    """Whether another line would surely not become part of the command."""
+    lines = [line.strip() for line in command.split("\n")]
+    last = next((line for line in reversed(lines) if line and not line.startswith("#")), "")
+    closed = {line.lstrip("\t") for line in command.split("\n")}
+    return not _UNFINISHED.search(last) and closed.issuperset(_HERE_DOCUMENT.findall(command))
 
 
 class _Shell:

@@ -120,6 +120,7 @@ class Terminal:
 
 def attach(call: Call, argv: list[str], rows: int, columns: int) -> Json:
     """The PTY socket: an empty piece says that it started, the rest are output, the answer is its exit."""
+    call.detach()
     terminal = Terminal(call, argv, {"TERM": "xterm-256color"} | lifecycle.variables, rows, columns)
     call.on_cancel = terminal.hang_up
     if call.cancelled:  # While a freeze held up the start.
@@ -134,9 +135,11 @@ def attach(call: Call, argv: list[str], rows: int, columns: int) -> Json:
                     terminal.type(piece[1:], stall=None)
 
     with call.server.busy():
-        call.detach()
         call.server.write(call.id, wire.PIECE)
-        threading.Thread(target=forward_input).start()
+        try:
+            threading.Thread(target=forward_input).start()
+        except RuntimeError:  # The environment is at its limit.
+            terminal.hang_up()
         try:
             return {"exit_code": terminal.pump(call.send)}
         finally:

@@ -49,6 +49,8 @@ _TYPE_BITS = 0o170000
 _UNKNOWN = os.stat_result((0,) * 10, {"st_mtime": 0.0})
 # A search looks at its deadline and its caller between batches of this many entries.
 _BATCH = 1024
+# The size of a directory that holds about as many.
+_BATCH_BYTES = 2**15
 
 
 class _Modes(dict[int, str]):
@@ -160,6 +162,7 @@ class _Search:
         self.deadline = time.monotonic() + (query["timeout_ms"] or float("inf")) / 1000
         self.found: list[tuple[str, str]] = []
         self.scanned = self.text_bytes = 0
+        self._counting_device: int | None = None
         self.wanted, *self.excluded = map(self.compile, (query["pattern"], *query["exclude_patterns"]))
 
     def compile(self, pattern: str) -> globs.Glob:
@@ -180,38 +183,62 @@ class _Search:
         below: list[str] = []
         descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            with os.scandir(descriptor) as entries:
-                while batch := list(itertools.islice(entries, _BATCH)):
-                    self.scanned += len(batch)
-                    if self.scanned > self.max_entries:
-                        raise _exhausted("max_entries")
-                    self.check()
-                    if descend:
-                        below += [prefix + one.name for one in batch if one.is_dir(follow_symlinks=False)]
-                    for entry in [entry for entry in batch if clue in entry.name]:
-                        self.consider(shown, entry)
+            for names in self._names(descriptor, below if descend else None):
+                self.scanned += len(names)
+                if self.scanned > self.max_entries:
+                    raise _exhausted("max_entries")
+                self.check()
+                if candidates := [name for name in names if clue in name]:
+                    self._consider(descriptor, shown, candidates)
         finally:
             os.close(descriptor)
-        return below
+        return [prefix + name for name in below]
 
-    def consider(self, prefix: str, entry: os.DirEntry[str]) -> None:
-        self.check()
-        name = _lossy(entry.name)
-        if not self.wanted.matches(prefix, name) or any(glob.matches(prefix, name) for glob in self.excluded):
+    def _names(self, descriptor: int, below: list[str] | None) -> Iterator[list[str]]:
+        """A directory's names in batches. Those of its subdirectories are also added to `below`.
+
+        Plain names are cheaper than entries. As `find` knows, a directory with two links has no
+        subdirectory, on a filesystem that counts them. That is believed only once it has been seen.
+        """
+        status = os.fstat(descriptor)
+        is_leaf = status.st_nlink == 2 and status.st_dev == self._counting_device
+        if (below is None or is_leaf) and 0 < status.st_size <= _BATCH_BYTES:
+            yield os.listdir(descriptor)
             return
-        if not self.directories and entry.is_dir(follow_symlinks=False):
-            return
-        try:
-            status = entry.stat(follow_symlinks=False)
-        except FileNotFoundError:
-            return
-        path = prefix + name
-        self.found.append((path, self.walk.entries(prefix, [name], [status])[0]))
-        self.text_bytes += len(f"{path}{name}".encode())
+        with os.scandir(descriptor) as entries:
+            while batch := list(itertools.islice(entries, _BATCH)):
+                if below is not None:
+                    below += [one.name for one in batch if one.is_dir(follow_symlinks=False)]
+                yield [one.name for one in batch]
+        if below and status.st_nlink == 2 + len(below):
+            self._counting_device = status.st_dev
+
+    def _consider(self, descriptor: int, prefix: str, candidates: list[str]) -> None:
+        names, statuses = [], []
+        for candidate in candidates:
+            self.check()
+            if not self._is_wanted(prefix, name := _lossy(candidate)):
+                continue
+            try:
+                status = os.lstat(candidate, dir_fd=descriptor)
+            except FileNotFoundError:
+                continue
+            if self.directories or status.st_mode & _TYPE_BITS != _DIRECTORY:
+                names.append(name)
+                statuses.append(status)
+        self.found += zip(
+            [prefix + name for name in names], self.walk.entries(prefix, names, statuses), strict=True
+        )
+        self.text_bytes += len(prefix.encode()) * len(names) + 2 * len("".join(names).encode())
         if len(self.found) > self.max_results:
             raise _exhausted("max_results")
         if self.text_bytes > limits.MAX_SEARCH_TEXT_BYTES:
             raise _exhausted("response budget")
+
+    def _is_wanted(self, prefix: str, name: str) -> bool:
+        if not self.wanted.matches(prefix, name):
+            return False
+        return not (self.excluded and any(glob.matches(prefix, name) for glob in self.excluded))
 
     def check(self) -> None:
         self.walk.call.check()
