@@ -10,7 +10,7 @@ import signal
 import subprocess
 import time
 
-from . import content, lifecycle, limits, repairs
+from . import content, lifecycle, limits, oom, repairs
 from .server import Call, Cancelled, describe, encode
 
 TYPE_CHECKING = False
@@ -51,6 +51,7 @@ def spawn(
             script, argv[-1] = [file.fileno()], f". /proc/self/fd/{file.fileno()}"
         held.enter_context(lifecycle.Changing(call))
         repairs.before_start(call.server.cwd)
+        held.enter_context(oom.ranking_commands())
         return subprocess.Popen(
             argv,
             stdin=stdin,

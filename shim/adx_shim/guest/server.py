@@ -163,7 +163,10 @@ class Server:
     def hand_over(self) -> None:
         """Have another thread read the channel."""
         self.keep_thread_ready()
-        self._idle.pop().release()
+        turn = self._idle.pop()
+        with contextlib.suppress(Failure):  # One for a pause or a listing, should the limit be reached.
+            self.keep_thread_ready()
+        turn.release()
 
     def keep_thread_ready(self) -> None:
         """Make sure that the next `hand_over` cannot fail. Threads count toward the limit on processes."""

@@ -12,7 +12,7 @@ import struct
 import termios
 import threading
 
-from . import lifecycle, limits, processes, repairs, wire
+from . import lifecycle, limits, oom, processes, repairs, wire
 from .files import write_all
 from .server import Call, Cancelled, Failure, describe
 
@@ -49,7 +49,7 @@ class Terminal:
             attach = [(os.POSIX_SPAWN_OPEN, 0, os.ttyname(self._slave), os.O_RDWR, 0)]
             copies = [(os.POSIX_SPAWN_DUP2, 0, 1), (os.POSIX_SPAWN_DUP2, 0, 2)]
             ignored = (signal.SIGPIPE, signal.SIGXFSZ)
-            with lifecycle.Changing(call):
+            with lifecycle.Changing(call), oom.ranking_commands():
                 repairs.before_start(call.server.cwd)
                 self.pid = os.posix_spawnp(
                     argv[0], argv, env, file_actions=[*attach, *copies], setsid=True, setsigdef=ignored
