@@ -51,7 +51,9 @@ def measure(label, shim, image):
 
     limits = shim.http.get("/healthz").json()["limits"]
     times = f"{first:.1f} s | {plain * 1000:.0f} ms | {cached * 1000:.0f} ms | {cached / plain:.2f}"
-    print(f"| {label}, {limits} | {times} | {size / 1e6:.0f} MB | {added / 1e6:.1f} MB ({added / size:.1%}) |")
+    print(
+        f"| {label}, {limits} | {times} | {size / 1e6:.0f} MB | {added / 1e6:.1f} MB ({added / size:.1%}) |"
+    )
     return cached / plain <= MOST_TIME_RATIO and added / size < MOST_DISK_SHARE
 
 

@@ -98,6 +98,29 @@ def test_a_reference_may_lead_to_another_file_of_the_contract(folder):
     assert load([str(folder / "api.yaml")], EMPTY).operations == build().operations
 
 
+@pytest.mark.parametrize(
+    "reference", ["../outside.yaml", "parts/link.yaml", "{tmp}/outside.yaml", "parts/key.txt"]
+)
+def test_a_reference_never_leaves_the_documents_in_the_folder(tmp_path, reference):
+    (tmp_path / "api/parts").mkdir(parents=True)
+    for name in ("outside.yaml", "api/parts/key.txt"):
+        (tmp_path / name).write_text("type: object")
+    (tmp_path / "api/parts/link.yaml").symlink_to(tmp_path / "outside.yaml")
+    document = edited({"/components/schemas/Exit": {"$ref": reference.format(tmp=tmp_path)}})
+    (tmp_path / "api/api.json").write_text(json.dumps(document))
+    with pytest.raises(CannotRun, match="leads outside the contract"):
+        load([str(tmp_path / "api")])
+
+
+def test_a_file_that_a_3_0_contract_refers_to_is_3_0_too(tmp_path):
+    (tmp_path / "api.yaml").write_text("openapi: 3.0.3\npaths: {/a: {$ref: 'paths/a.yaml'}}")
+    (tmp_path / "paths").mkdir()
+    schema = "{type: number, nullable: true, minimum: 0, exclusiveMinimum: true}"
+    (tmp_path / "paths/a.yaml").write_text(f"get: {{parameters: [{{name: n, in: query, schema: {schema}}}]}}")
+    [parameter] = load([str(tmp_path)]).operations["GET /a"].parameters
+    assert parameter.schema == {"type": ["null", "number"], "exclusiveMinimum": 0}
+
+
 def test_a_reference_never_fetches(folder, server):
     url, asked = server
     for key in ("$ref", "$dynamicRef", "x-adx-result-schema"):

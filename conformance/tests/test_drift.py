@@ -89,7 +89,7 @@ CASES = [
     ({f"{PATH}/pattern": "^/"}, "pattern-added breaking", "pattern-removed implementer"),
     ({f"{NAME}/pattern": "^x"}, "pattern-changed breaking", None),
     ({f"{PATH}/format": "uri"}, "format-added breaking", "format-removed implementer"),
-    ({f"{EXIT}/exit_code/format": "int64"}, "format-changed breaking", None),
+    ({f"{EXIT}/exit_code/format": "int64"}, "format-changed breaking", "format-changed implementer"),
     ({f"{DEPTH}/default": True}, "default-changed breaking", None),
     ({f"{PATH}/default": None}, "default-added implementer", "default-removed breaking"),
     ({f"{ARGS}/additionalProperties": True}, "object-opened implementer", "object-closed breaking"),
@@ -108,7 +108,7 @@ CASES = [
     ({"/info/description": "Other words."}, "prose-changed wording", None),
     ({"/info/version": "1.1.0"}, "label-changed wording", None),
     ({f"{PATH}/novelty": 1}, "unknown-change breaking", None),
-    ({f"{CREATE}/parameters/0/explode": True}, "unknown-change breaking", None),
+    ({f"{INVOKE[:-5]}/parameters/0/style": "label"}, "style-changed breaking", None),
 ]
 
 
@@ -273,7 +273,7 @@ def test_the_docs_list_every_rule_with_its_classes():
     rows = re.findall(r"^\| (`.*`) \| (\w+) \| (\w+) \|", page, re.MULTILINE)
     assert {
         rule: (request, response) for names, request, response in rows for rule in names[1:-1].split("`, `")
-    } == RULES
+    } == {name: rule[:2] for name, rule in RULES.items()}
 
 
 def test_the_pinned_contract_has_no_drift(shared):

@@ -1,6 +1,7 @@
 """Drift against an independent judge of meaning: which values a validator accepts."""
 
 import copy
+import re
 
 import jsonschema_rs
 import msgspec
@@ -16,6 +17,7 @@ from small_contract import build
 SCALARS = [None, True, False, 0, 1, 2, 3, -1, 1.5, "", "a", "b", "ab", "abc"]
 SHALLOW = [*SCALARS, [], {}, [1], ["a"], [1, 1], [1, "a", None], {"a": 1}, {"b": "a"}, {"a": "a", "b": 1}]
 VALUES = [*SHALLOW, *([value] for value in SHALLOW), *({key: value} for key in "abc" for value in SHALLOW)]
+VALUES += [{"a": first, "b": second} for first in (1, 3, "a", "b", {}) for second in (0, "a", None, {"a": 1})]
 TYPES = ["null", "boolean", "integer", "number", "string", "array", "object"]
 ROOT = "#/components/schemas/Root"
 
@@ -28,7 +30,7 @@ DATA = {
     "const": [1, True, "a", None],
     "required": [[], ["a"], ["a", "b"]],
     "dependentRequired": [{"a": ["b"]}, {"b": ["c", "a"]}],
-    "pattern": ["^a", "b$"],
+    "pattern": ["^a", "b$", "^[ab]+$", "^a?$"],
     "multipleOf": [2, 3],
     "uniqueItems": [True, False],
     "description": ["Some words.", "Other words."],
@@ -72,6 +74,22 @@ def schema_of(random, depth=3):
     }
 
 
+def record_of(random, depth=2):
+    """As contracts are mostly written: objects with typed fields, and unions and intersections of them."""
+    if depth and random.random() < 0.6:
+        branches = [record_of(random, depth - 1) for _ in range(random.randint(2, 3))]
+        beside = record_of(random, 0) if random.random() < 0.4 else {}
+        return beside | {random.choice(["allOf", "anyOf", "oneOf", "oneOf"]): branches}
+    kinds = [{"type": "string"}, {"type": "integer"}, {"const": "a"}, {"const": "b"}, {"$ref": ROOT}, {}]
+    names = random.sample("abc", random.randint(0, 3))
+    return {
+        "type": "object",
+        "properties": {name: dict(random.choice(kinds)) for name in names},
+        "required": [name for name in names if random.random() < 0.5],
+        "additionalProperties": random.choice([True, True, True, False, {"type": "integer"}]),
+    }
+
+
 def parts_of(schema):
     if isinstance(schema, dict):
         yield schema
@@ -84,7 +102,12 @@ def parts_of(schema):
 def mutated(random, schema):
     schema = copy.deepcopy(schema)
     part = random.choice(list(parts_of(schema)))
-    if part and random.random() < 0.4:
+    lists = [part[keyword] for keyword in LISTS if keyword in part]
+    if lists and random.random() < 0.5:
+        lists[0].append(record_of(random, 0))
+    elif "properties" in part and random.random() < 0.5:
+        part["properties"][random.choice("abc")] = keyword_of(random, 0)
+    elif part and random.random() < 0.4:
         del part[random.choice(list(part))]
     else:
         part.update(keyword_of(random, 1))
@@ -124,21 +147,27 @@ def rewritten(random, schema, components):
     return result
 
 
-def contract_of(schema, components=None):
+def contract_of(schema, components=None, side="request"):
     body = {"content": {"application/json": {"schema": {"$ref": ROOT}}}}
     schemas = (components or {}) | {"Root": schema}
     return build(
         {
             "openapi": "3.1.0",
-            "paths": {"/": {"put": {"requestBody": body}}},
+            "paths": {
+                "/": {"put": {"requestBody": body} if side == "request" else {"responses": {"200": body}}}
+            },
             "components": {"schemas": schemas},
         }
     )
 
 
-def accepted(schema, as_written=True):
+def validator_of(schema, as_written=True):
     whole = {"$ref": ROOT, "components": {"schemas": {"Root": schema}}} if as_written else schema
-    validator = jsonschema_rs.Draft202012Validator(whole)
+    return jsonschema_rs.Draft202012Validator(whole)
+
+
+def accepted(schema, as_written=True):
+    validator = validator_of(schema, as_written)
     return {index for index, value in enumerate(VALUES) if validator.is_valid(value)}
 
 
@@ -152,14 +181,37 @@ def test_the_canonical_schema_accepts_the_same_values_and_survives_the_lock(rand
     assert msgspec.json.encode(locked.operations) == msgspec.json.encode(contract.operations)
 
 
+def has_field(value, names):
+    inside = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return (isinstance(value, dict) and not names.isdisjoint(value)) or any(
+        has_field(each, names) for each in inside
+    )
+
+
+def check_classes(old, new):
+    before, after = accepted(old), accepted(new)
+    for side, harmed in (("request", before - after), ("response", after - before)):
+        changes = compare(contract_of(old, side=side), contract_of(new, side=side))
+        impacts = {change.impact for change in changes}
+        assert before == after or impacts - {"wording"}, (old, new)
+        # Clients send no field that they do not know, and ignore those in an answer.
+        added = [change.subject for change in changes if change.rule.endswith("field-added")]
+        unknown = set(re.findall(r"/(\w)\b(?!/)", " ".join(added)))
+        if side == "response" and any(change.rule == "object-opened" for change in changes):
+            unknown = set("abc")
+        if "breaking" not in impacts:
+            assert all(has_field(VALUES[at], unknown) for at in harmed), (side, old, new)
+        for witness in filter(None, (change.witness for change in changes)):
+            verdicts = [validator_of(schema).is_valid(witness.value) for schema in (old, new)]
+            assert verdicts == [witness.accepted_by == "old", witness.accepted_by == "new"], (old, new)
+
+
 @many
 @given(randoms)
-def test_any_change_of_meaning_is_reported(random):
-    old = schema_of(random)
-    base, before = contract_of(old), accepted(old)
-    for new in (mutated(random, old) for _ in range(4)):
-        if accepted(new) != before:
-            assert {change.impact for change in compare(base, contract_of(new))} - {"wording"}, (old, new)
+def test_no_value_flips_the_harmful_way_under_a_safe_change_and_every_witness_is_true(random):
+    old = random.choice([schema_of, record_of])(random)
+    check_classes(old, new := mutated(random, old))
+    check_classes(mutated(random, new), old)
 
 
 @many

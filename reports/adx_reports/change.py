@@ -10,6 +10,7 @@ Impact = Literal["breaking", "implementer", "wording"]
 class Witness(Struct, frozen=True, kw_only=True):
     """A value that one version accepts and the other refuses. The validator has confirmed both."""
 
+    operation: str = ""
     # Such as `request body` or `request query limit`.
     where: str
     value: Any

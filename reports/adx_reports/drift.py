@@ -10,7 +10,7 @@ import msgspec
 
 from adx_reports import gfm, github
 from adx_reports.change import Change, Impact, Waiver
-from adx_reports.text import counted, cut, plain, some
+from adx_reports.text import counted, cut, for_log, plain, some
 
 TITLES: dict[Impact, str] = {
     "breaking": "Breaks clients",
@@ -88,7 +88,8 @@ def witness(change: Change) -> str:
     if not (found := change.witness):
         return ""
     what = "was valid, and is now refused" if found.accepted_by == "old" else "was refused, and is now valid"
-    return f"{found.where} {json.dumps(found.value, ensure_ascii=False)} {what}"
+    of = f" of {found.operation}" if len(change.operations) > 1 else ""
+    return f"{found.where}{of} {json.dumps(found.value, ensure_ascii=False)} {what}"
 
 
 def unmatched_note(waiver: Waiver) -> str:
@@ -120,6 +121,10 @@ def reach(change: Change) -> str:
     return "; ".join(notes)
 
 
+def _reaches(changes: Sequence[Change]) -> bool:
+    return any(change.declared or change.entries for change in changes)
+
+
 def _what(change: Change) -> str:
     where = ": ".join(filter(None, [some(change.operations), change.subject]))
     return f"{where}  {transition(change)}".rstrip()
@@ -131,12 +136,12 @@ def _details(change: Change) -> list[str]:
 
 
 def as_text(changes: Sequence[Change], unmatched: Sequence[Waiver] = ()) -> str:
-    return "\n".join(map(plain, text_lines(changes, unmatched)))
+    return "\n".join(map(for_log, text_lines(changes, unmatched)))
 
 
 def text_lines(changes: Sequence[Change], unmatched: Sequence[Waiver] = ()) -> Iterator[str]:
     yield headline(changes)
-    if any(change.declared or change.entries for change in changes):
+    if _reaches(changes):
         yield consequences(changes)
     yield from map(unmatched_note, unmatched)
     for impact, group in by_impact(changes).items():
@@ -154,7 +159,10 @@ def as_markdown(changes: Sequence[Change], unmatched: Sequence[Waiver] = ()) -> 
 
 def markdown_lines(changes: Sequence[Change], unmatched: Sequence[Waiver] = ()) -> Iterator[str]:
     yield "## Contract drift\n"
-    yield f"**{headline(changes)}** {gfm.prose(consequences(changes)) if changes else ''}".rstrip() + "\n"
+    yield (
+        f"**{headline(changes)}** {gfm.prose(consequences(changes)) if _reaches(changes) else ''}".rstrip()
+        + "\n"
+    )
     notes = (gfm.prose(unmatched_note(waiver)) + "\n" for waiver in unmatched)
     yield from gfm.within(_MARKDOWN_BYTES_PER_IMPACT, notes)
     for impact, group in by_impact(changes).items():
@@ -169,7 +177,7 @@ def _markdown_row(change: Change) -> list[str]:
     pieces = [_MARKS[kind].format(words) for kind, words in word_diff(change)] or [transition(change)]
     shown = " ".join([gfm.prose(change.rule), *map(gfm.code, pieces)]).rstrip()
     return [
-        gfm.code(some(change.operations)),
+        ", ".join(map(gfm.code, change.operations)),
         gfm.code(change.subject),
         shown + (f"<br>Witness: {gfm.code(witness(change))}" if change.witness else ""),
         gfm.code(place(change)),

@@ -1,5 +1,6 @@
 """Write annotations for GitHub Actions, in which foreign text stays text."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -25,8 +26,8 @@ def annotation(
 
 def _in_repository(file: str) -> str | None:
     """GitHub knows a file by its path from the root of its repository, wherever the step runs."""
-    path = Path(file).resolve()
-    if not path.is_file():
+    if not os.path.isfile(file):
         return None
+    path = Path(file).resolve()
     root = next((folder for folder in path.parents if (folder / ".git").exists()), None)
     return path.relative_to(root).as_posix() if root else file

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from adx_conformance.contract.discriminators import TAG
 from adx_conformance.contract.model import JSON, Body, Contract, Notes, Operation, Parameter, Response, Schema
 from adx_conformance.contract.schemas import RESULT, Normaliser
 from adx_conformance.contract.source import Beside, Members, Node, Source, canonical, file_name
 from adx_conformance.values.documents import Document
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
-_DEFAULT_STYLES = {"path": "simple", "header": "simple", "query": "form", "cookie": "form"}
+DEFAULT_STYLES = {"path": "simple", "header": "simple", "query": "form", "cookie": "form"}
 _FLAGS = ("deprecated", "allowEmptyValue", "allowReserved")
 _UPSTREAM_FILES = ("data-plane", "environment")
 
@@ -32,6 +33,10 @@ def build(documents: Sequence[Document], base: Contract, beside: Beside = lambda
                     raise node.error(f"{name!r} is defined twice; the first is at {file}:{line}")
                 seen[name] = node
             operations[operation.id] = operation
+    for root in specifications:
+        # Only a file of shared components, or of webhooks, goes without.
+        if root.document.name not in reader.source.referenced or not operations:
+            root["webhooks" if operations and "webhooks" in root.value else "paths"].expect(dict)
     for root in roots:
         # A folder may hold other files, but none that looks like part of the contract is passed over.
         name = root.document.name
@@ -52,7 +57,7 @@ class _Reader:
     def operations(self, root: Node) -> Iterator[tuple[Node, Operation]]:
         if not str(root["openapi"].value).startswith("3."):
             raise root["openapi"].error("only OpenAPI 3 is supported")
-        root["paths"].expect(dict)
+        self.normaliser.is_30 = str(root["openapi"].value).startswith("3.0")
         document = self.document_notes(root)
         for path, item_node in root["paths"].members().items():
             if path.startswith("x-"):
@@ -121,9 +126,9 @@ class _Reader:
         for node in nodes:
             members = self.source.resolve(node)
             name, location = members["name"].expect(str), members["in"].expect(str)
-            if location not in _DEFAULT_STYLES:
-                raise members["in"].error(f"`in` must be one of {', '.join(_DEFAULT_STYLES)}")
-            schema, notes = self.value(members, _DEFAULT_STYLES[location], ("name", "in"))
+            if location not in DEFAULT_STYLES:
+                raise members["in"].error(f"`in` must be one of {', '.join(DEFAULT_STYLES)}")
+            schema, notes = self.value(members, DEFAULT_STYLES[location], ("name", "in"))
             required = members["required"].expect(bool, location == "path")
             parameter = Parameter(name=name, location=location, required=required, schema=schema, notes=notes)
             parameters[parameter.key] = parameter
@@ -134,20 +139,20 @@ class _Reader:
         defaults = {"style": style, "explode": members["style"].expect(str, style) == "form"}
         unsaid = [key for key, default in defaults.items() if members[key].value == default]
         notes = self.flagged_notes(members, [*known, *unsaid, "required", "schema", "content"])
-        for media_type, schema in self.content(members["content"], notes).items():
-            notes["mediaType"] = media_type
+        for name, schema in self.content(members["content"], notes).items():
+            notes["mediaType"] = name
             return schema, notes
         return self.normaliser.schema(members["schema"]), notes
 
     def content(self, node: Node, notes: Notes) -> dict[str, Schema]:
         content = {}
-        for name, media_node in node.members().items():
-            media_type = name.lower().replace(" ", "")
+        for written, media_node in node.members().items():
+            name = media_type(written)
             media = self.source.resolve(media_node)
-            content[media_type] = self.normaliser.schema(media["schema"])
-            self.places(notes)[media_type] = media_node.place
+            content[name] = self.normaliser.schema(media["schema"])
+            self.places(notes)[name] = media_node.place
             if more := self.source.notes(media, ("schema",)):
-                notes[media_type] = more
+                notes[name] = more
         return content
 
     def body(self, node: Node) -> Body:
@@ -187,7 +192,7 @@ class _Reader:
         if endpoint.body is None or endpoint.request is None or endpoint.result is None:
             return []
         media_types = self.source.resolve(members["requestBody"])["content"].members()
-        media = next(node for name, node in media_types.items() if name.lower() == JSON)
+        media = next(node for name, node in media_types.items() if media_type(name) == JSON)
         variants = [(node, self.normaliser.schema(node)) for node in self.variants(media["schema"])]
         if not (endpoint.path.endswith("/invoke") or any(RESULT in request for _, request in variants)):
             return []
@@ -232,7 +237,7 @@ class _Reader:
             return {}
         usual = "oneOf" if results is None else "anyOf"
         rest = self.normaliser.joined(union, {} if keyword == usual else {"kind": keyword})
-        branches = rest.pop(keyword)
+        branches = [each and {key: each[key] for key in each if key != TAG} for each in rest.pop(keyword)]
         rest.pop("$defs", None)
         if results is not None:
             listed, paired = set(map(canonical, branches)), set(map(canonical, results.values()))
@@ -241,6 +246,12 @@ class _Reader:
             if unpaired := [branch for branch in branches if canonical(branch) not in paired]:
                 rest["unpaired"] = unpaired
         return rest
+
+
+def media_type(written: str) -> str:
+    """In one spelling. UTF-8 is what JSON is and what text is taken to be, so naming it says nothing."""
+    kind, *parameters = written.lower().replace(" ", "").replace('"', "").split(";")
+    return ";".join([kind, *sorted(set(parameters) - {"", "charset=utf-8", "charset=utf8"})])
 
 
 def _credential(scheme: Members) -> str:

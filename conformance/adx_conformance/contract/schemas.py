@@ -1,11 +1,14 @@
 """Turning a JSON Schema as written into its canonical form, which stands alone."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import jsonschema_rs
 
-from adx_conformance.contract.model import Schema
+from adx_conformance.contract import ecma
+from adx_conformance.contract.discriminators import SUBTYPES, TAG, subtypes, tag_of
+from adx_conformance.contract.model import Notes, Schema
 from adx_conformance.contract.source import PROSE, Members, Node, Source, canonical
 
 RESULT = "x-adx-result-schema"
@@ -17,6 +20,7 @@ ONE_SCHEMA = frozenset(
     | {"then", "unevaluatedItems", "unevaluatedProperties"}
 )
 NAMED_SCHEMAS = frozenset({"properties", "patternProperties", "dependentSchemas"})
+SCHEMA_LISTS = frozenset({*BRANCHES, "prefixItems"})
 LOWER_BOUNDS = frozenset({"minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"})
 UPPER_BOUNDS = frozenset({"maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"})
 _DATA = (
@@ -26,17 +30,17 @@ _DATA = (
     | {"maxContains", "minContains", "multipleOf", "pattern", "required", "type", "uniqueItems", RESULT}
 )
 _IDENTITY = frozenset({"$anchor", "$defs", "$id", "$ref", "$schema", "definitions"})
-_KNOWN = ONE_SCHEMA | NAMED_SCHEMAS | _DATA | _IDENTITY | {*BRANCHES, "prefixItems"}
+_KNOWN = ONE_SCHEMA | NAMED_SCHEMAS | _DATA | _IDENTITY | SCHEMA_LISTS
 
 # Keywords that judge the value itself and not a part of it.
-_IN_PLACE = frozenset({*BRANCHES, "not", "if", "then", "else", "dependentSchemas"})
-_UNEVALUATED = frozenset({"unevaluatedItems", "unevaluatedProperties"})
+IN_PLACE = frozenset({*BRANCHES, "not", "if", "then", "else", "dependentSchemas"})
+UNEVALUATED = frozenset({"unevaluatedItems", "unevaluatedProperties"})
 # Keywords that read each other, so moving one beside another changes what it means.
-_FAMILIES = (
-    {"properties", "patternProperties", "additionalProperties"},
-    {"items", "prefixItems"},
-    {"if", "then", "else"},
-    {"contains", "minContains", "maxContains"},
+FAMILIES = (
+    frozenset({"properties", "patternProperties", "additionalProperties"}),
+    frozenset({"items", "prefixItems"}),
+    frozenset({"if", "then", "else"}),
+    frozenset({"contains", "minContains", "maxContains"}),
 )
 _SAYS_NOTHING: dict[str, Any] = {
     **dict.fromkeys(("minLength", "minItems", "minProperties"), 0),
@@ -44,6 +48,7 @@ _SAYS_NOTHING: dict[str, Any] = {
     **{keyword: {} for keyword in (*NAMED_SCHEMAS, "propertyNames")},
     "required": [],
 }
+_EXCLUSIVE = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 _TYPES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string", list: "array"}
 
 # Each level costs a few Python frames here and in drift. Upstream's deepest schema has 12.
@@ -54,19 +59,24 @@ class Normaliser:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.places = source.origins.places
+        # Whether the document being read is OpenAPI 3.0, and with it the files that it refers to.
+        self.is_30 = False
         self.checked: set[int] = set()
         # Reference targets with no cycle in them, each with how many values it stands for.
-        self.inlined: dict[tuple[int, int, bool], tuple[Schema | bool, int]] = {}
+        self.inlined: dict[tuple[int, int, bool, bool], tuple[Schema | bool, int]] = {}
         # For the schema in hand: the reference targets being inlined, each with how many parts deep it
         # began; the names of those that turned out to contain themselves; and their definitions.
         self.open: dict[int, int] = {}
         self.cycles: dict[int, str] = {}
         self.definitions: dict[str, Schema | bool] = {}
+        # The finished targets that lead into a cycle. Inlining those again would multiply the cycle.
+        self.recursive: dict[int, Schema | bool] = {}
+        self.references = 0
 
     def schema(self, node: Node) -> Schema:
         if node.value is None:
             return {}
-        self.cycles, self.definitions = {}, {}
+        self.cycles, self.definitions, self.recursive = {}, {}, {}
         schema = self._target(node, 0, 0, False)
         if schema is False:
             return {"not": {}}
@@ -85,13 +95,14 @@ class Normaliser:
         return schema
 
     def _inline(self, node: Node, depth: int, parts: int, watched: bool) -> Schema | bool:
-        key, before = (id(node.value), depth, watched), self.source.inlined
+        key, before = (id(node.value), depth, watched, self.is_30), self.source.inlined
         if key in self.inlined:
             schema, count = self.inlined[key]
             self.source.spend(node, count)
             return schema
+        references = self.references
         schema = self._target(node, depth, parts, watched)
-        if not self.cycles:
+        if self.references == references:
             self.inlined[key] = schema, self.source.inlined - before
         return schema
 
@@ -99,20 +110,31 @@ class Normaliser:
         key = id(node.value)
         if self.open.get(key) == parts:
             raise node.error("this schema is defined as itself")
-        if key in self.open or key in self.cycles:
-            return {"$ref": "#/$defs/" + self.cycles.setdefault(key, f"cycle{len(self.cycles) + 1}")}
+        if key in self.open or key in self.cycles or (key in self.recursive and not watched):
+            self.references += 1
+            name = self.cycles.setdefault(key, f"cycle{len(self.cycles) + 1}")
+            if key in self.recursive:
+                self.definitions[name] = self.recursive[key]
+            return {"$ref": f"#/$defs/{name}"}
         if key not in self.checked:
             self.checked.add(key)
-            _check(node)
-        self.open[key] = parts
+            _check(node, self.is_30)
+        self.open[key], before = parts, self.references
         schema = self._normalise(node, depth, parts, watched)
         del self.open[key]
+        if self.references > before:
+            self.recursive[key] = schema
         if key in self.cycles:
             self.definitions[self.cycles[key]] = schema
         return schema
 
-    def _normalise(self, node: Node, depth: int, parts: int, watched: bool) -> Schema | bool:
-        """`watched` says that an `unevaluated` keyword looks at which parts this schema mentions."""
+    def _normalise(
+        self, node: Node, depth: int, parts: int, watched: bool, extended: bool = False
+    ) -> Schema | bool:
+        """`watched` says that an `unevaluated` keyword looks at which parts this schema mentions.
+
+        `extended` says that it is in an `allOf`, where a parent stands for itself and not for its subtypes.
+        """
         self.source.spend(node)
         if isinstance(node.value, bool):
             return {} if node.value else False
@@ -121,31 +143,49 @@ class Normaliser:
         members = Members(node, node.members())
         if "$dynamicRef" in members:
             raise members["$dynamicRef"].error("$dynamicRef is not supported; use $ref")
-        watched = watched or not _UNEVALUATED.isdisjoint(members)
+        watched = watched or not UNEVALUATED.isdisjoint(members)
         schema = self.source.notes(members, _KNOWN)
         for keyword, member in members.items():
-            within = (depth + 1, parts, watched) if keyword in _IN_PLACE else (depth + 1, parts + 1, False)
+            within = (depth + 1, parts, watched) if keyword in IN_PLACE else (depth + 1, parts + 1, False)
             if keyword in ONE_SCHEMA:
                 schema[keyword] = self._normalise(member, *within)
             elif keyword in NAMED_SCHEMAS:
                 children = member.members()
                 schema[keyword] = {name: self._normalise(child, *within) for name, child in children.items()}
                 self.places(schema[keyword]).update({name: child.place for name, child in children.items()})
-            elif keyword in BRANCHES or keyword == "prefixItems":
-                schema[keyword] = [self._normalise(child, *within) for child in member]
+            elif keyword in SCHEMA_LISTS:
+                schema[keyword] = [self._normalise(child, *within, keyword == "allOf") for child in member]
             elif keyword in _DATA:
                 schema[keyword] = self._data(member)
         if RESULT in members:
             # The reader of actions follows it, and takes it out.
             self.source.follow(members[RESULT])
         if "$ref" in members:
-            target = self._inline(self.source.follow(members["$ref"]), depth + 1, parts, watched)
-            schema["allOf"] = [*schema.get("allOf", ()), target]
-        if schema.get("nullable") is True and _is_openapi_30(node) and "type" in schema:
-            schema["type"] = [*types_of(schema), "null"]
-            del schema["nullable"]
+            target = self.source.follow(members["$ref"])
+            schema["allOf"] = [*schema.get("allOf", ()), self._inline(target, depth + 1, parts, watched)]
+            for child, tag in () if extended else subtypes(self.source, target):
+                subtype = self._inline(child, depth + 1, parts + 1, False)
+                schema.setdefault(SUBTYPES, []).append(self._tagged(subtype, tag, target["discriminator"]))
+        if isinstance((discriminator := members["discriminator"]).value, dict):
+            for keyword in {"oneOf", "anyOf"} & members.keys():
+                references = [isinstance(each, dict) and each.get("$ref") for each in members[keyword].value]
+                schema[keyword] = [
+                    self._tagged(branch, tag_of(discriminator, reference or None), discriminator)
+                    for branch, reference in zip(schema[keyword], references, strict=True)
+                ]
+        if self.is_30:
+            _upgrade(schema)
         _tidy(schema, watched)
         return self._flattened(schema)
+
+    def _tagged(self, schema: Schema | bool, tag: Notes, discriminator: Node) -> Schema | bool:
+        if not isinstance(schema, dict):
+            return schema
+        # A branch that is a union may have become one of its own branches, and so have a tag already.
+        tagged = self.joined({"allOf": [schema]} if TAG in schema else schema, {TAG: tag})
+        written = discriminator["mapping"][tag["mapped"][0]] if "mapped" in tag else discriminator
+        self.places(tagged)[TAG] = written.place
+        return tagged
 
     def _data(self, node: Node) -> Any:
         self.source.spend(node)
@@ -171,7 +211,7 @@ class Normaliser:
                 for key in PROSE & inner.keys() & outer.keys():
                     if inner[key] != outer[key]:
                         prose = self.source.origins.prose
-                        outer[key] = self.source.digest(f"{prose[outer[key]]} {prose[inner[key]]}")
+                        outer[key] = self.source.prose(f"{prose[outer[key]]} {prose[inner[key]]}")
                 schema = self.joined(inner, outer)
         for keyword in sorted(schema):
             schema[keyword] = schema.pop(keyword)
@@ -187,7 +227,7 @@ class Normaliser:
         types = [name for branch in branches for name in types_of(branch)]
         if len({name.replace("integer", "number") for name in types}) < len(types):
             return None
-        if any(len(branch) > 1 for branch in bare) or not _IN_PLACE.isdisjoint(main) or "$ref" in main:
+        if any(len(branch) > 1 for branch in bare) or not IN_PLACE.isdisjoint(main) or "$ref" in main:
             return None
         if len(main) > 1 and bare != [{"type": "null"}]:
             return None
@@ -202,8 +242,33 @@ def types_of(schema: Schema) -> list[str]:
     return [types] if isinstance(types, str) else list(types)
 
 
+def subschemas(schema: Schema) -> Iterator[Any]:
+    """The schemas directly inside one."""
+    for keyword, value in schema.items():
+        if keyword in ONE_SCHEMA:
+            yield value
+        elif keyword in NAMED_SCHEMAS or keyword == "$defs":
+            yield from value.values()
+        elif keyword in SCHEMA_LISTS or keyword == SUBTYPES:
+            yield from value
+
+
+def _upgrade(schema: Schema) -> None:
+    """Say in JSON Schema what OpenAPI 3.0 says in words of its own."""
+    if schema.get("nullable") is True and "type" in schema:
+        schema["type"] = [*types_of(schema), "null"]
+        del schema["nullable"]
+    for flag, bound in _EXCLUSIVE.items():
+        if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
+            schema[flag] = schema.pop(bound)
+
+
 def _tidy(schema: Schema, watched: bool) -> None:
     """Choose one spelling wherever JSON Schema has several."""
+    if "pattern" in schema:
+        schema["pattern"] = ecma.portable(schema["pattern"])
+    if not all(map(ecma.compiles, patterns := schema.get("patternProperties", {}))):
+        schema["patternProperties"] = {ecma.portable(pattern): part for pattern, part in patterns.items()}
     if "const" in schema:
         value = schema.pop("const")
         schema["enum"] = [each for each in schema.get("enum", [value]) if canonical(each) == canonical(value)]
@@ -231,23 +296,18 @@ def _distinct(values: list[Any]) -> list[Any]:
 
 
 def _can_join(inner: Schema, outer: Schema) -> bool:
-    if not _UNEVALUATED.isdisjoint(inner) and not _KNOWN.isdisjoint(outer.keys() - _DATA):
+    if not UNEVALUATED.isdisjoint(inner) and not _KNOWN.isdisjoint(outer.keys() - _DATA):
         return False
-    if any(not family.isdisjoint(inner) and not family.isdisjoint(outer) for family in _FAMILIES):
+    if any(not family.isdisjoint(inner) and not family.isdisjoint(outer) for family in FAMILIES):
         return False
     shared = (inner.keys() & outer.keys()) - PROSE - {"default"}
     return all(canonical(inner[key]) == canonical(outer[key]) for key in shared)
 
 
-def _is_openapi_30(node: Node) -> bool:
-    root = node.document.value
-    return isinstance(root, dict) and str(root.get("openapi")).startswith("3.0")
-
-
 @cache
 def _metaschema() -> jsonschema_rs.Validator:
     # Only `regex` is asserted among formats: real references hold braces, which no URI may.
-    lenient = dict.fromkeys(("uri", "uri-reference"), lambda _: True)
+    lenient = dict.fromkeys(("uri", "uri-reference"), lambda _: True) | {"regex": ecma.is_pattern}
     reference = {"$ref": "https://json-schema.org/draft/2020-12/schema"}
     return jsonschema_rs.Draft202012Validator(reference, validate_formats=True, formats=lenient)
 
@@ -266,18 +326,15 @@ def fault_in(schema: Schema) -> str | None:
             continue
         if part is True or depth > MAX_DEPTH or "$dynamicRef" in part or part.get("$ref") not in targets:
             return "a schema is not as `lock` writes it"
-        inner = [part[keyword] for keyword in ONE_SCHEMA & part.keys()]
-        inner += [each for keyword in (*NAMED_SCHEMAS, "$defs") for each in part.get(keyword, {}).values()]
-        inner += [each for keyword in (*BRANCHES, "prefixItems") for each in part.get(keyword, ())]
-        waiting += [(each, depth + 1) for each in inner]
+        waiting += [(each, depth + 1) for each in subschemas(part)]
     return None
 
 
-def _check(node: Node) -> None:
-    try:
-        _metaschema().validate(node.value)
-    except jsonschema_rs.ValidationError as error:
+def _check(node: Node, is_30: bool) -> None:
+    for error in _metaschema().iter_errors(node.value):
         path = error.instance_path
-        line = node.document.line_under(node.value, path) if path else node.line
         keyword = path[-1] if path else node.key
-        raise node.document.error(line, f"not a valid schema at {keyword!r}: {error.message:.200}") from None
+        if keyword == "examples" or (is_30 and keyword in _EXCLUSIVE and isinstance(error.instance, bool)):
+            continue
+        line = node.document.line_under(node.value, path) if path else node.line
+        raise node.document.error(line, f"not a valid schema at {keyword!r}: {error.message:.200}")

@@ -116,12 +116,8 @@ class Source:
             seen.add(id(node.value))
             node = self.follow(reference)
 
-    def digest(self, text: str) -> str:
-        """Stand in for prose. Wrapping and indentation do not count."""
-        text = " ".join(text.split())
-        digest = PROSE_PREFIX + hashlib.sha256(text.encode()).hexdigest()[:12]
-        self.origins.prose[digest] = text
-        return digest
+    def prose(self, text: str) -> str:
+        return digest(text, self.origins.prose)
 
     def notes(self, members: "Members", known: Collection[str] = ()) -> Notes:
         """Keep what the model has no field for, and record where each member is."""
@@ -137,7 +133,7 @@ class Source:
             if key not in PROSE:
                 notes[name] = self.scrubbed(node)
             elif node.value not in (None, ""):
-                notes[name] = self.digest(str(node.value))
+                notes[name] = self.prose(str(node.value))
         return notes
 
     def scrubbed(self, node: Node) -> Any:
@@ -150,7 +146,7 @@ class Source:
         return self._wordless(node.value) if isinstance(node.value, str) else node.value
 
     def _wordless(self, text: str) -> str:
-        return self.digest(text) if len(text.split(maxsplit=1)) > 1 else text
+        return self.prose(text) if len(text.split(maxsplit=1)) > 1 else text
 
 
 class Members(dict[str, Node]):
@@ -162,6 +158,14 @@ class Members(dict[str, Node]):
 
     def __missing__(self, key: str) -> Node:
         return Node(self.node.document, None, self.node.line, key)
+
+
+def digest(text: str, prose: dict[str, str]) -> str:
+    """Stand in for prose, and note the words in `prose`. Wrapping and indentation do not count."""
+    text = " ".join(text.split())
+    name = PROSE_PREFIX + hashlib.sha256(text.encode()).hexdigest()[:12]
+    prose[name] = text
+    return name
 
 
 def file_name(path_or_url: str) -> str:

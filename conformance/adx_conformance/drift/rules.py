@@ -1,4 +1,7 @@
-"""The rules of drift: each stable id, with its class in a request and in a response."""
+"""The rules of drift: each stable name, with its class in a request and in a response."""
+
+from enum import Flag
+from typing import NamedTuple
 
 from adx_reports.change import Impact
 
@@ -10,15 +13,35 @@ FAILING: dict[str, tuple[Impact, ...]] = {
     "never": (),
 }
 
-# Fewer values are valid: clients may send less, and servers must answer within less.
-_NARROWS: tuple[Impact, Impact] = ("breaking", "implementer")
-# More values are valid: servers must accept more, and clients may meet what they never expected.
-_WIDENS: tuple[Impact, Impact] = ("implementer", "breaking")
-_BREAKS: tuple[Impact, Impact] = ("breaking", "breaking")
-_ADDS: tuple[Impact, Impact] = ("implementer", "implementer")
-_WORDS: tuple[Impact, Impact] = ("wording", "wording")
 
-RULES: dict[str, tuple[Impact, Impact]] = {
+class Effect(Flag):
+    """What a change may do to the set of valid values."""
+
+    NONE = 0
+    # Some are lost: clients may send less, and servers must answer within less.
+    NARROWS = 1
+    # Some are gained: servers must accept more, and clients may meet what they never expected.
+    WIDENS = 2
+    BOTH = 3
+
+
+class Rule(NamedTuple):
+    request: Impact
+    response: Impact
+    # With an effect, the classes are the worst case. A change is milder if its harm is proved impossible.
+    effect: Effect = Effect.NONE
+
+
+_NARROWS = Rule("breaking", "implementer", Effect.NARROWS)
+_WIDENS = Rule("implementer", "breaking", Effect.WIDENS)
+_SHIFTS = Rule("breaking", "breaking", Effect.BOTH)
+_BREAKS = Rule("breaking", "breaking")
+_BREAKS_REQUESTS = Rule("breaking", "implementer")
+_BREAKS_RESPONSES = Rule("implementer", "breaking")
+_ADDS = Rule("implementer", "implementer")
+_WORDS = Rule("wording", "wording")
+
+RULES: dict[str, Rule] = {
     "operation-added": _ADDS,
     "operation-removed": _BREAKS,
     "operation-renamed": _ADDS,
@@ -31,9 +54,17 @@ RULES: dict[str, tuple[Impact, Impact]] = {
     "result-union-changed": _ADDS,
     "security-added": _ADDS,
     "security-removed": _BREAKS,
+    "security-flow-added": _ADDS,
+    "security-flow-changed": _BREAKS,
+    "scopes-changed": _ADDS,
+    "server-added": _ADDS,
+    "server-removed": _BREAKS,
+    "server-default-changed": _ADDS,
+    "callback-added": _ADDS,
     "parameter-added": _ADDS,
     "required-parameter-added": _BREAKS,
     "parameter-removed": _BREAKS,
+    "style-changed": _BREAKS,
     "body-added": _ADDS,
     "required-body-added": _BREAKS,
     "body-removed": _BREAKS,
@@ -46,13 +77,15 @@ RULES: dict[str, tuple[Impact, Impact]] = {
     "header-added": _ADDS,
     "header-removed": _BREAKS,
     "field-added": _ADDS,
-    "required-field-added": _NARROWS,
+    "required-field-added": _BREAKS_REQUESTS,
     "field-removed": _BREAKS,
+    "now-read-only": _BREAKS,
+    "now-write-only": _BREAKS,
     "now-required": _NARROWS,
     "now-optional": _WIDENS,
     "type-narrowed": _NARROWS,
     "type-widened": _WIDENS,
-    "type-changed": _BREAKS,
+    "type-changed": _SHIFTS,
     "null-forbidden": _NARROWS,
     "null-allowed": _WIDENS,
     "enum-narrowed": _NARROWS,
@@ -61,22 +94,24 @@ RULES: dict[str, tuple[Impact, Impact]] = {
     "bound-loosened": _WIDENS,
     "pattern-added": _NARROWS,
     "pattern-removed": _WIDENS,
-    "pattern-changed": _BREAKS,
+    "pattern-changed": _SHIFTS,
     "format-added": _NARROWS,
     "format-removed": _WIDENS,
-    "format-changed": _BREAKS,
+    "format-changed": _SHIFTS,
     "default-added": _ADDS,
-    "default-removed": _NARROWS,
-    "default-changed": _NARROWS,
+    "default-removed": _BREAKS_REQUESTS,
+    "default-changed": _BREAKS_REQUESTS,
     "object-closed": _NARROWS,
     "object-opened": _ADDS,
     "variant-added": _WIDENS,
     "variant-removed": _NARROWS,
+    "variants-overlap": _NARROWS,
+    "variants-separated": _WIDENS,
     "constraint-added": _NARROWS,
     "constraint-removed": _WIDENS,
-    "constraint-changed": _BREAKS,
-    "content-schema-added": _NARROWS,
-    "content-schema-removed": _WIDENS,
+    "constraint-changed": _SHIFTS,
+    "content-schema-added": _BREAKS_REQUESTS,
+    "content-schema-removed": _BREAKS_RESPONSES,
     "deprecation-changed": _ADDS,
     "extension-changed": _ADDS,
     "prose-changed": _WORDS,
