@@ -152,6 +152,7 @@ _ATTEMPTS = """
 async targets => {
   const read = [], loaded = element => new Promise(done => {
     element.onload = element.onerror = done;
+    setTimeout(done, 2000);  // A frame that gets a download fires neither.
     document.body.append(element);
   });
   const made = (tag, properties) => Object.assign(document.createElement(tag), properties);
