@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from image_support import Registry
+from network_support import Outside
 from shim_process import SERVE, TOKEN, Shim, as_ordinary_user
 
 
@@ -64,6 +65,13 @@ def registry(require, bubblewrap, tmp_path_factory):
         require(shutil.which(program), f"needs {program}")
     with Registry(tmp_path_factory.mktemp("registry")) as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def outside():
+    """A server of the caller's, for the tunnel to lead to."""
+    with Outside() as server:
+        yield server
 
 
 @pytest.fixture

@@ -11,12 +11,6 @@ BLOCK = {"blockNetwork": True}
 
 
 @pytest.fixture(scope="module")
-def outside():
-    with Outside() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
 def host_shim(tmp_path_factory, bubblewrap):
     with Shim(tmp_path_factory.mktemp("host"), dialect="execd", network="host", token="s3cret") as shim:
         yield shim

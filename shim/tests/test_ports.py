@@ -7,7 +7,7 @@ import httpx
 import pytest
 from adx_environment import Environment
 
-from network_support import Outside, listening, python
+from network_support import listening, python
 from shim_process import ENVIRONMENTS, V1, eventually
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -24,12 +24,6 @@ while True:
     with listener.accept()[0] as caller:
         caller.sendall(bytes.fromhex(caller.recv(65536).split()[1][1:].decode()))
 """
-
-
-@pytest.fixture(scope="module")
-def outside():
-    with Outside() as server:
-        yield server
 
 
 @pytest.fixture(scope="module")

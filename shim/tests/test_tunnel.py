@@ -18,17 +18,12 @@ from websockets.sync.client import connect
 
 from adx_shim.errors import ApiError
 from adx_shim.network import targets
-from network_support import BRIDGE, Outside, get, listening, pattern, python, raw
+from network_support import BRIDGE, Outside, get, listening, pattern, put_network, python, raw
 from shim_process import ENVIRONMENTS, Sandbox, decoded, eventually
+from stand_in import StandIn
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 MIB = 2**20
-
-
-@pytest.fixture(scope="module")
-def outside():
-    with Outside() as server:
-        yield server
 
 
 @pytest.fixture(scope="module")
@@ -325,3 +320,32 @@ def test_the_tunnel_outlives_a_pause_a_reload_and_a_restart(new_shim, outside):
         shim.start()
         assert status_of(sandbox.sh(get("/"))) == 201
     assert "Traceback" not in shim.log
+
+
+@pytest.mark.thorough
+def test_on_a_cluster(new_shim, outside, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    fields = {
+        "ports": [str(port)],
+        "tunnel": {"proxyPort": port},
+        "extra_config": {"upstream": outside.address},
+    }
+    with (
+        StandIn(tmp_path) as cluster,
+        new_shim(yr_address=cluster.address, dialect="execd") as shim,
+    ):
+        sandbox, body = shim.create(**fields), pattern(9 * MIB)
+        # In through the port, which is the tunnel's, and so out again.
+        url = f"/{sandbox.id}/{port}"
+        assert shim.http.get(f"{url}/bytes?size={len(body)}").content == body
+        assert shim.http.put(url, content=body).json()["sha256"] == hashlib.sha256(body).hexdigest()
+        assert put_network(sandbox, {"blockNetwork": True}).status_code == 501
+        with Environment(connection=shim.connection(), upstream=outside.address) as environment:
+            inside = get("/", environment.get_tunnel_url().rpartition(":")[2])
+            assert status_of(environment.commands.run(inside).stdout) == 201
+        decoded(sandbox.operate("pause"))
+        assert shim.http.get(url).status_code == 201
+        shim.stop()
+        assert shim.start().http.get(url).status_code == 201
+        sandbox.delete()

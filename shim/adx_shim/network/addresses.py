@@ -14,7 +14,6 @@ from adx_shim.spec import Spec, Tunnel
 
 # The platform's default, which the official client sends unless it is given another.
 DEFAULT_PROXY_PORT = 8766
-# No guest is root.
 LOWEST_PROXY_PORT = 1024
 
 _NAME = r"(?:[A-Za-z0-9_-]{1,63}\.)*[A-Za-z0-9_-]{1,63}\.?"

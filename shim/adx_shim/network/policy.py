@@ -14,7 +14,7 @@ def why_not(topic: str, spec: Spec, policy: NetworkPolicy, network: Reach) -> st
     if topic == "ports" and any(port.protocol == "udp" for port in spec.ports):
         return "a port is reached over HTTP, which cannot carry UDP; declare TCP ports only"
     if topic == "tunnel" and spec.tunnel and spec.tunnel.proxy_port < LOWEST_PROXY_PORT:
-        return f"only root may listen below port {LOWEST_PROXY_PORT}; choose a higher proxyPort"
+        return f"ports below {LOWEST_PROXY_PORT} need privileges; choose a higher proxyPort"
     return obstacle(policy, network) if topic == "network" else None
 
 
