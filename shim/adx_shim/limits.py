@@ -4,10 +4,10 @@ MIB = 2**20
 
 # The design's limit for one JSON request. Uploads stream and have none.
 MAX_BODY_BYTES = 512 * MIB
-# What is not the `data` of a write, and how many values that may hold: more than Linux passes to a program.
+# What is not the `data` of a write, and how many values that may hold, as arguments or variables.
 # They bound the time for which decoding one request holds up all others.
 MAX_ARGUMENTS_BYTES = 32 * MIB
-MAX_JSON_VALUES = 2**18
+MAX_JSON_VALUES = 100_000
 # Bodies above the first size share the second, and wait their turn. One that is larger still goes alone.
 LARGE_BODY_BYTES = MIB
 BODY_BUDGET_BYTES = 256 * MIB
@@ -27,6 +27,8 @@ DRAIN_SECONDS = 10
 MAX_REQUEST_LINE_BYTES = 16 * 2**10
 # Commands watched on one socket: as many as one environment can have.
 MAX_SUBSCRIPTIONS = 4096
+# Room to name them all in one message. Twice what execd takes.
+MAX_WATCH_MESSAGE_BYTES = 2 * MIB
 
 # Answers kept for request ids. The official client retries within seconds, and gives every call an id.
 # Ten minutes also covers a person retrying by hand; the other two bound what steady traffic costs.

@@ -65,6 +65,11 @@ def test_text_is_the_same_wherever_its_pieces_end(data, lengths):
         assert json.loads(b'"%b"' % b"".join(content.as_text(pieces))) == data.decode(errors="replace")
 
 
+def test_punctuation_in_a_string_is_no_value():
+    document = {"cmd": ",[{" * 100_000}
+    assert through_a_splitter(json.dumps(document).encode(), [10**6]) == document
+
+
 def test_a_budget_serves_callers_in_turn():
     async def hold(name, size):
         async with budget.share(size):
@@ -125,7 +130,7 @@ def test_a_large_write_is_finished_for_a_caller_that_has_gone(py):
 
 def test_what_would_be_slow_to_decode_is_refused(py):
     for cmd, reason in [
-        (b"[%b{}]" % (b"{}," * 300_000), "more than 262144 values"),
+        (b"[%b{}]" % (b"{}," * 300_000), "more than 100000 values"),
         (b'"%b"' % (b"x" * 2**25), "larger than 32 MiB"),
     ]:
         response = py.post(b'{"action": "process.exec", "args": {"cmd": %b}}' % cmd)

@@ -128,6 +128,10 @@ def test_the_length_of_ids(py):
 
 def test_a_websocket_message(py):
     with py.open_socket(WATCH) as watch:
+        watch.send(" " * (2 * MIB + 1))
+        watch.recv(30)
+        assert "larger than 2 MiB" in watch.recv(30)
+    with py.open_socket(WATCH) as watch:
         # A masked binary frame that only announces its length.
         watch.socket.sendall(b"\x82\xff" + (16 * MIB + 1).to_bytes(8) + b"mask")
         with pytest.raises(ConnectionClosed, match="1009"):

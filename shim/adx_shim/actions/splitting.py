@@ -15,7 +15,8 @@ from adx_shim.errors import ApiError
 from adx_shim.wording import DECODE_ERRORS
 
 _IN_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
-_UP_TO_AN_OPEN_STRING = re.compile(rb'(?:[^"]++|"%b")*+' % _IN_STRING.pattern, re.DOTALL)
+_STRING = re.compile(b'"%b"' % _IN_STRING.pattern, re.DOTALL)
+_UP_TO_AN_OPEN_STRING = re.compile(rb'(?:[^"]++|%b)*+' % _STRING.pattern, re.DOTALL)
 _DATA_KEY = re.compile(rb'"data"\s*:\s*\Z')
 _HIGH_SURROGATE = re.compile(rb"\\u[dD][89abAB]..")
 _ESCAPE_BYTES = len(r"\u0000")
@@ -54,7 +55,7 @@ class Splitter:
 
     def _between_strings(self, text: bytes) -> int:
         whole = text[: _end(_UP_TO_AN_OPEN_STRING, text)]
-        self._values += sum(map(whole.count, (b",", b"[", b"{")))
+        self._values += sum(map(_STRING.sub(b"", whole).count, (b",", b"[", b"{")))
         if self._values > limits.MAX_JSON_VALUES:
             raise ApiError(413, f"the request body holds more than {limits.MAX_JSON_VALUES} values")
         self._keep(whole if whole.strip(b" \t\r\n") else whole[:1])

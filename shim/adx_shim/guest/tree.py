@@ -97,11 +97,12 @@ class _Walk:
         return Failure(self.failure_status, f"{doing}: {describe(error)}", entries=[], **fields)
 
 
-def listing(call: Call, path: str, scope: Scope) -> bytes:
+def listing(call: Call, path: str, scope: Scope) -> None:
     """Depth first, parents before children, siblings by name."""
     visited = _visit(_Walk(call, scope), path, scope["depth"] - 1, is_root=True)
-    runs = [run.encode() for run in visited if run]
-    return b'{"entries":[%b],"error":null}' % b",".join(runs)
+    runs = [f",{run}".encode() for run in visited if run] or [b""]
+    runs[0] = runs[0][1:]
+    call.answer_in_parts((b'{"entries":[', *runs, b'],"error":null}'))
 
 
 def _visit(walk: _Walk, directory: str, levels: int, is_root: bool = False) -> Iterator[str]:

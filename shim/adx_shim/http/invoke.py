@@ -24,7 +24,7 @@ from adx_shim.http.direct import PREFIX, Resource, responder
 from adx_shim.http.streaming import Content
 from adx_shim.replay import ReplayCache
 
-# The worst slice of this size takes about 10 ms to split.
+# The worst slice of this size takes some tens of milliseconds to split.
 _SLICE_BYTES = 2**19
 
 

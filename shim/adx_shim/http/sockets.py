@@ -147,6 +147,15 @@ class _WatchRequest(msgspec.Struct, rename="camel"):
     protocol_version: Literal[1] = 1
 
 
+def _watch_request(message: bytes | str) -> _WatchRequest:
+    if len(message) > limits.MAX_WATCH_MESSAGE_BYTES:
+        raise ApiError(413, f"it is larger than {limits.MAX_WATCH_MESSAGE_BYTES // limits.MIB} MiB")
+    try:
+        return msgspec.json.decode(message, type=_WatchRequest)
+    except DECODE_ERRORS as error:
+        raise ApiError(400, explain(error, _WatchRequest).replace("the request body", "it")) from None
+
+
 class Watch(Resource):
     async def on_websocket(self, req: Request, ws: WebSocket) -> None:
         await ws.accept()
@@ -158,9 +167,9 @@ class Watch(Resource):
             await _send(ws, op="ready", protocolVersion=1, capabilities=["multiplexed-command-watch"])
             while True:
                 message, first = await next_message(ws) if first is None else first, None
-                await self._apply(ws, msgspec.json.decode(message, type=_WatchRequest), followers)
-        except DECODE_ERRORS as error:
-            await _send(ws, op="error", error=f"invalid message: {explain(error, _WatchRequest)}")
+                await self._apply(ws, _watch_request(message), followers)
+        except ApiError as error:
+            await _send(ws, op="error", error=f"invalid message: {error}")
             await ws.close(_POLICY_VIOLATION)
         except WebSocketDisconnected:
             pass
@@ -181,6 +190,7 @@ class Watch(Resource):
             else:
                 refusal = f"one socket can watch {limits.MAX_SUBSCRIPTIONS} commands"
                 await _report(ws, command, {"error": refusal})
+                await asyncio.sleep(0)  # A long list must not hold up other callers.
 
     async def _follow(
         self, ws: WebSocket, command: _Identity, followers: dict[_Identity, asyncio.Task[None]]
