@@ -55,7 +55,7 @@ def small(shim: Server, scratch: Path, options: argparse.Namespace) -> bool:
 def bodies(shim: Server, scratch: Path, options: argparse.Namespace) -> bool:
     print(f"| Work | {RELEASE} | Now | Better by | Goal |\n|---|---|---|---|---|")
     with servers.released_shim(scratch / "released") as released:
-        parts = (large.fifty_megabytes, large.bystanders, large.memory)
+        parts = (large.memory, large.fifty_megabytes, large.bystanders)
         return all([part(released, shim, options.rounds) for part in parts])  # noqa: C419 (all must run)
 
 
@@ -90,26 +90,26 @@ def environment_costs(shim: Server, count: int = 20) -> tuple[float, float]:
 def transfer_costs(shim: Server) -> tuple[float, float, float]:
     """MB/s up and down, and the most MB that the shim and its guest grew by meanwhile."""
     direct, piece = shim.create(), bytes(2**20)
-    with large.memory_growth(shim) as growth:
-        start = time.perf_counter()
-        with shim.open("POST", f"{direct}/upload?path=big", [piece] * (TRANSFER_BYTES // len(piece))):
-            uploaded = time.perf_counter()
-        with shim.open("GET", f"{direct}/download?path=big") as response:
-            received = sum(map(len, iter(lambda: response.read(len(piece)), b"")))
-        downloaded = time.perf_counter()
+    before = shim.memory("VmRSS")
+    start = time.perf_counter()
+    with shim.open("POST", f"{direct}/upload?path=big", [piece] * (TRANSFER_BYTES // len(piece))):
+        uploaded = time.perf_counter()
+    with shim.open("GET", f"{direct}/download?path=big") as response:
+        received = sum(map(len, iter(lambda: response.read(len(piece)), b"")))
+    downloaded = time.perf_counter()
     if received != TRANSFER_BYTES:
         sys.exit(f"{received} bytes came back")
     size = TRANSFER_BYTES / MB
-    return size / (uploaded - start), size / (downloaded - uploaded), max(growth) / MB
+    return size / (uploaded - start), size / (downloaded - uploaded), (shim.memory("VmHWM") - before) / MB
 
 
 def costs(shim: Server, *_: object) -> bool:
-    create_ms, idle_mb = environment_costs(shim)
     up, down, growth_mb = transfer_costs(shim)
+    create_ms, idle_mb = environment_costs(shim)
     measured = {
         "Create, ms": (create_ms, 50),
         "Idle environment, MB (PSS)": (idle_mb, 10),
-        "Growth during 2 GiB each way, MB (PSS)": (growth_mb, 100),
+        "Growth during 2 GiB each way, MB": (growth_mb, 100),
     }
     print("| Cost | Measured | At most |\n|---|---|---|")
     for title, (value, ceiling) in measured.items():

@@ -8,9 +8,8 @@ import os
 import statistics
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -41,24 +40,6 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
-
-
-@contextlib.contextmanager
-def memory_growth(server: Server) -> Iterator[list[int]]:
-    """Samples of how far the server and its guests have grown since the block began."""
-    before, samples, done = server.memory(), [0], threading.Event()
-
-    def sample() -> None:
-        while not done.wait(0.05):
-            samples.append(server.memory() - before)
-
-    with ThreadPoolExecutor() as pool:
-        sampling = pool.submit(sample)
-        try:
-            yield samples
-        finally:
-            done.set()
-        sampling.result()
 
 
 def request(action: str, **args: object) -> bytes:
@@ -99,11 +80,14 @@ def bystanders(released: Server, shim: Server, rounds: int) -> bool:
 
 
 def memory(released: Server, shim: Server, rounds: int) -> bool:
+    """Run this on fresh servers: it reads their peak, and freed memory that they kept would hide some."""
+
     def growth(server: Server) -> float:
         invokes = [f"{server.create()}/invoke" for _ in range(3)]
-        with memory_growth(server) as samples, ThreadPoolExecutor() as pool:
+        before = server.memory("VmRSS")
+        with ThreadPoolExecutor() as pool:
             list(pool.map(server.send, invokes, [body] * 3))
-        return max(samples) / MB
+        return (server.memory("VmHWM") - before) / MB
 
     body = request("file.write", path="f", data=LINE * 4 * MB)
     old, new, budget = growth(released), growth(shim), limits.BODY_BUDGET_BYTES / MB

@@ -85,15 +85,16 @@ class Server(NamedTuple):
         created = json.loads(base64.b64decode(json.loads(self.post(ENVIRONMENTS, fields))["data"]))
         return f"/direct/{created['environmentId']}"
 
-    def memory(self) -> int:
-        """PSS of the server and everything below it, in bytes."""
+    def memory(self, field: str = "Pss") -> int:
+        """The sum, in bytes, over the server and everything below it. VmHWM is a process's peak."""
         table = subprocess.check_output(["ps", "-eo", "pid=,ppid="], text=True).split()
         parents = dict(zip(map(int, table[::2]), map(int, table[1::2]), strict=True))
         family = [self.pid]
         for member in family:
             family += [pid for pid, parent in parents.items() if parent == member]
-        rollups = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in family)
-        return 1024 * sum(map(int, re.findall(r"^Pss: +(\d+)", rollups, re.MULTILINE)))
+        table = "smaps_rollup" if field == "Pss" else "status"
+        text = "".join(Path(f"/proc/{pid}/{table}").read_text() for pid in family)
+        return 1024 * sum(map(int, re.findall(rf"^{field}:\s+(\d+)", text, re.MULTILINE)))
 
 
 @contextlib.contextmanager
