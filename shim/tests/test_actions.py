@@ -1,6 +1,9 @@
 """The invoke envelope, request ids, and process.exec."""
 
 import json
+import os
+import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,7 +11,7 @@ import pytest
 from adx_shim.actions.base import ACTIONS, InvalidRequest
 from adx_shim.actions.request import parse
 from adx_shim.dialect import PY
-from shim_process import eventually
+from shim_process import ENVIRONMENTS, eventually
 
 pytest_plugins = ["dataplane_support"]
 
@@ -136,6 +139,20 @@ def test_a_health_check_does_not_resume_a_paused_environment(py):
     py.operate("pause", {})
     py.shim.http.get(f"{py.direct}/healthz")
     assert py.status == "paused"
+
+
+def test_the_examples_of_the_manual_print_what_it_shows(py_shim, pytestconfig, tmp_path):
+    page = (pytestconfig.rootpath / "docs/data-plane.md").read_text()
+    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace(
+        "127.0.0.1:8700", py_shim.address
+    )
+    shown = re.findall(r"^# (.*)", script, re.MULTILINE)
+    script = re.sub(r"^# .*", "echo", script, flags=re.MULTILINE)
+    printed = subprocess.check_output(
+        ["sh", "-ec", script], cwd=tmp_path, env={"PATH": os.environ["PATH"]}, text=True
+    )
+    py_shim.http.delete(f"{ENVIRONMENTS}/demo")
+    assert printed.splitlines() == shown != []
 
 
 def test_the_design_example(py):

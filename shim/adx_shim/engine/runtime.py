@@ -22,7 +22,9 @@ def start(address: str | None) -> None:
 
 
 def stop() -> None:
-    yr.finalize()
+    # On a cluster this would only wait to end instances that are not detached, and ours all are.
+    if _retained:
+        yr.finalize()
     _retained.clear()
 
 
