@@ -24,6 +24,7 @@ def test_health(shim):
     health = shim.http.get("/healthz").json()
     assert health.pop("version")
     assert health.pop("limits")
+    assert health.pop("network") == "none"
     assert health.pop("ignored") == ["all"]
     assert health == {"status": "ok", "dialect": shim.dialect, "isolation": shim.isolation}
 

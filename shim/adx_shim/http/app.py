@@ -32,7 +32,9 @@ class _Health:
     def __init__(self, settings: Settings, limit_mechanism: str) -> None:
         version = metadata.version("adx-conformance")
         health = {"status": "ok", "version": version, "dialect": settings.dialect, "isolation": settings.mode}
-        self._body = msgspec.json.encode(health | {"limits": limit_mechanism, "ignored": settings.ignored})
+        self._body = msgspec.json.encode(
+            health | {"network": settings.network, "limits": limit_mechanism, "ignored": settings.ignored}
+        )
 
     async def on_get(self, req: falcon.asgi.Request, resp: falcon.asgi.Response) -> None:
         resp.data = self._body
