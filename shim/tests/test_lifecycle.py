@@ -240,7 +240,8 @@ def test_an_id_never_turns_a_port_into_a_path_of_the_api():
 
 
 def test_capabilities_and_resources(py_shim):
-    assert py_shim.http.get(f"{V1}/capabilities").json() == {"capabilities": ["workload-probes-v1"]}
+    offered = ["workload-probes-v1"] if py_shim.isolation == "bubblewrap" else []
+    assert py_shim.http.get(f"{V1}/capabilities").json() == {"capabilities": offered}
     (node,) = py_shim.http.get(f"{V1}/resources").json()["items"]
     assert node["capacity"]["CPU"] == 1000 * len(os.sched_getaffinity(0))
     assert 0 < node["allocatable"]["Disk"] <= node["capacity"]["Disk"]

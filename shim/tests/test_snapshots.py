@@ -118,6 +118,22 @@ def test_a_preparation_makes_one_snapshot_and_leaves_no_seed(py_shim):
     assert prepared(py_shim, identifier, body)["status"] == "failed"
 
 
+def test_a_seed_is_copied_once_its_entrypoint_is_ready(own_shim, registry):
+    identifier = str(uuid.uuid4())
+    script = "test -e /warm || { sleep 0.2; stat -c %a /seed > /warm; }; touch /dev/shm/up; sleep 600"
+    body = order(
+        identifier,
+        image=registry.tiny,
+        inheritEntrypoint=True,
+        process={"commands": [["sh", "-c", script]]},
+        readinessProbe={"exec": {"command": ["test", "-e", "/dev/shm/up"]}},
+        mounts=[{"type": "bind", "target": "/seed", "volume_id": f"adx-agent-seed-{identifier}"}],
+    )
+    body["volume"]["create_options"] = {"uid": 0, "gid": 0, "mode": "0750"}
+    with own_shim.create(snapshotId=prepared(own_shim, identifier, body)["snapshot_id"]) as copy:
+        assert copy.sh("cat /warm") == "750\n"
+
+
 def test_a_preparation_that_cannot_work_says_why(py_shim):
     identifier = str(uuid.uuid4())
     for path, body, reason in [
