@@ -172,7 +172,7 @@ def test_the_token(new_shim):
             assert shim.http.get(path, headers=headers).status_code == 401
     for headers in ({"X-Auth": "s3cret-token"}, {"Authorization": "bearer s3cret-token"}):
         assert shim.http.get("/api/instances?secret=s3cret", headers=headers).status_code == 200
-    with pytest.raises(InvalidStatus, match="403"):
+    with pytest.raises(InvalidStatus, match="401"):
         connect(f"ws://{shim.address}{V1}/commands/watch", proxy=None)
     shim.stop()
     assert len(shim.log.splitlines()) == 1 + 1 + 16 + 2 + 1

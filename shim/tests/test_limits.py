@@ -313,6 +313,19 @@ def test_waits_are_bounded(tmp_path, isolation):
         with sandbox.open_socket(WATCH) as watch:
             assert json.loads(watch.recv(30))["op"] == "ready"
 
+    def unknown_command():
+        with sandbox.open_socket(WATCH) as watch:
+            watch.send(
+                json.dumps(
+                    {"op": "subscribe", "commands": [{"environmentId": sandbox.id, "commandId": "none"}]}
+                )
+            )
+            assert [json.loads(watch.recv(30)).get("status") for _ in range(3)] == [
+                None,
+                "NOT_FOUND",
+                "REJECTED",
+            ]
+
     def stalls(action, status, **args):
         response = sandbox.invoke(action, **args)
         assert (response.status_code, "no progress" in response.text) == (status, True)
@@ -356,12 +369,12 @@ def test_waits_are_bounded(tmp_path, isolation):
         DEFAULT_COPY_SECONDS=0.00001,
         DRAIN_SECONDS=1,
     )
-    with shim, ThreadPoolExecutor(11) as pool:
+    with shim, ThreadPoolExecutor(12) as pool:
         shim.http.headers["Connection"] = "close"  # A pooled connection could be closed as it is reused.
         sandbox = Workplace(shim)
         on_callers = (stalled_body, idle_connection, unfinished_head, unread_download, silent_watcher)
         on_commands = (unwritten_fifo, unread_fifo, unread_stdin, unread_shell_command, finished_command)
-        list(pool.map(lambda wait: wait(), (*on_callers, *on_commands, slow_copy)))
+        list(pool.map(lambda wait: wait(), (*on_callers, *on_commands, unknown_command, slow_copy)))
 
         in_flight = pool.submit(sandbox.answer, "process.exec", cmd="touch started; sleep 600")
         eventually(lambda: sandbox.exists("started"))

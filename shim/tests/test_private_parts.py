@@ -34,6 +34,16 @@ USED = {
             WebSocketProtocol.__init__,
         ],
     ),
+    "http/upgrade.py": (
+        "fd12f03ddb94",
+        [
+            ASGIProtocol._handle_websocket,
+            ASGIProtocol._is_websocket_upgrade,
+            ASGIProtocol._send_response_start,
+            WebSocketProtocol._deny,
+            WebSocketProtocol._unmask,
+        ],
+    ),
     "worker.py": ("c6e7d9f1379b", [ASGIWorker.run, ASGIWorker.handle_quit_signal]),
     "http/sockets.py": ("9467d8a9cf0a", [WebSocket._receive]),
 }

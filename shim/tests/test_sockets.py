@@ -108,9 +108,11 @@ def test_a_bad_terminal_request_is_refused_before_the_upgrade(py):
         "command=sh&protocol=v2",
         "command=a&" * 257,
     ]
-    for target in (*(f"{py.direct}/pty?{query}" for query in queries), "/direct/nobody/pty?command=sh"):
-        with pytest.raises(InvalidStatus, match=r"HTTP 4\d\d"):
+    targets = {f"{py.direct}/pty?{query}": 400 for query in queries} | {"/direct/nobody/pty?command=sh": 404}
+    for target, status in targets.items():
+        with pytest.raises(InvalidStatus, match=f"HTTP {status}") as refusal:
             py.open_socket(target)
+        assert json.loads(refusal.value.response.body)["error"]
 
 
 def test_watch_reports_running_finished_and_unknown_commands(py):
@@ -136,9 +138,10 @@ def test_watch_reports_running_finished_and_unknown_commands(py):
             tell("subscribe", command)
             assert news() == (command, "RUNNING")
         tell("unsubscribe", dropped)
-        for environment in (py.id, "nobody"):
+        for environment, status in (("nobody", "REJECTED"), (py.id, "NOT_FOUND")):
             tell("subscribe", "unknown", environment)
-            assert news() == ("unknown", "REJECTED")
+            assert news() == ("unknown", status)
+        tell("unsubscribe", "unknown")
         for command in (dropped, kept):
             py.call("process.kill", command_id=command)
         assert news() == (kept, "KILLED")

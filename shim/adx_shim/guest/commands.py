@@ -358,7 +358,8 @@ def _awaited(call: Call, command_id: str | None, pid: int, seconds: float) -> _C
 
 def watch(call: Call, command_id: str) -> Json:
     """Send the state of a running command as a piece, and its last state as the answer."""
-    command = _registry.require(command_id, -1)
+    if not (command := _registry.find(command_id, -1)):
+        return {"status": "EXPIRED" if command_id in _registry.expired else "NOT_FOUND", "stateVersion": 0}
     if command.running:
         call.send(b'{"status":"%b","stateVersion":%d}' % (command.status.encode(), command.version))
         command.wait(call, _FOR_EVER)

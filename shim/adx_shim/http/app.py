@@ -48,6 +48,8 @@ def build(settings: Settings, environments: Environments) -> guards.Guards:
     async def fail(req: Any, resp: Any, failure: Exception, params: Any, ws: Any = None) -> None:
         error = as_api_error(failure)
         if ws is not None:
+            if ws.unaccepted:
+                raise error  # The guards answer it.
             await ws.close(falcon.http_status_to_code(error.status) + 3000)
             return
         resp.status, resp.content_type, resp.stream = error.status, falcon.MEDIA_JSON, None

@@ -137,11 +137,6 @@ class Guards:
             raise ApiError(401, "the token is missing or wrong; send it as X-Auth or as a Bearer token")
 
     async def _refuse(self, error: ApiError, scope: Message, context: Context, send: Send) -> None:
-        if scope["type"] == "websocket":
-            # The only refusal that gunicorn can send to a handshake is a bare 403.
-            context.status = 403
-            await send({"type": "websocket.close"})
-            return
         body = error_body(error, context, self._dialect)
         headers = {"content-type": falcon.MEDIA_JSON, "content-length": str(len(body))}
         if context.request_id:
@@ -150,6 +145,10 @@ class Guards:
             headers["allow"] = error.allowed
         if error.status == 401:
             headers["www-authenticate"] = "Bearer"
+        if scope["type"] == "websocket":
+            context.status = error.status
+            scope["adx.connection"].refuse_handshake(error.status, headers, body)
+            return
         encoded = [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
         await send({"type": "http.response.start", "status": error.status, "headers": encoded})
         await send({"type": "http.response.body", "body": body})

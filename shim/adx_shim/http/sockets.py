@@ -32,6 +32,8 @@ _RESIZE = re.compile("RESIZE:([0-9]{1,5}):([0-9]{1,5})")
 _END_OF_INPUT = b"\n\x04"
 # Upstream's gateway says `ready` in answer to the first message. A client that waits gets it after this.
 _READY_SECONDS = 2
+# The official client passes over NOT_FOUND and waits on. So a command that stays unknown is then rejected.
+_UNKNOWN_SECONDS = 2
 _POLICY_VIOLATION = 1008
 
 
@@ -55,11 +57,8 @@ async def next_message(ws: WebSocket) -> bytes | str:
 
 class Pty(Resource):
     async def on_websocket(self, req: Request, ws: WebSocket, environment_id: str) -> None:
-        try:
-            order, deadline = _terminal(Query(req)), deadline_of(req)
-            environment = self.environments.use(environment_id)
-        except ApiError:
-            return  # Closing before accepting is a 403, the only refusal that gunicorn can send.
+        order, deadline = _terminal(Query(req)), deadline_of(req)
+        environment = self.environments.use(environment_id)
         await ws.accept()
         event = {"version": 1, "session_id": f"pty-{uuid.uuid4()}"}
         spoken = asyncio.Event()
@@ -189,7 +188,7 @@ class Watch(Resource):
                 followers[command] = asyncio.create_task(self._follow(ws, command, followers))
             else:
                 refusal = f"one socket can watch {limits.MAX_SUBSCRIPTIONS} commands"
-                await _report(ws, command, {"error": refusal})
+                await _report(ws, command, _rejected(refusal))
                 await asyncio.sleep(0)  # A long list must not hold up other callers.
 
     async def _follow(
@@ -197,18 +196,31 @@ class Watch(Resource):
     ) -> None:
         with contextlib.suppress(WebSocketDisconnected):
             try:
-                guest = await self.environments.use(command.environment_id).observe()
-                with guest.stream(*call(commands.watch, command_id=command.command_id), None) as watch:
-                    while (reply := await watch.receive()).status == wire.PIECE:
-                        await _report(ws, command, msgspec.json.decode(reply.body))
-                state = msgspec.json.decode(reply.body)
+                if (state := await self._last_state(ws, command))["stateVersion"] == 0:
+                    await _report(ws, command, state)
+                    await asyncio.sleep(_UNKNOWN_SECONDS)
+                    if (state := await self._last_state(ws, command))["stateVersion"] == 0:
+                        raise ApiError(404, "no such command; it has expired, or its environment restarted")
             except (ApiError, GuestFailed) as error:
-                state = {"error": str(error)}
+                state = _rejected(str(error))
             del followers[command]
             await _report(ws, command, state)
 
+    async def _last_state(self, ws: WebSocket, command: _Identity) -> dict[str, Any]:
+        """Report the states before it."""
+        guest = await self.environments.use(command.environment_id).observe()
+        with guest.stream(*call(commands.watch, command_id=command.command_id), None) as watch:
+            while (reply := await watch.receive()).status == wire.PIECE:
+                await _report(ws, command, msgspec.json.decode(reply.body))
+        state: dict[str, Any] = msgspec.json.decode(reply.body)
+        if reply.status != 200:
+            raise ApiError(reply.status, state["error"])
+        return state
+
+
+def _rejected(reason: str) -> dict[str, Any]:
+    return {"status": "REJECTED", "stateVersion": 0, "error": reason}
+
 
 async def _report(ws: WebSocket, command: _Identity, state: dict[str, Any]) -> None:
-    if "error" in state:
-        state = {"status": "REJECTED", "error": state["error"]}
-    await _send(ws, **msgspec.to_builtins(command), **state)
+    await _send(ws, op="state", **msgspec.to_builtins(command), **state)

@@ -1,8 +1,9 @@
-"""What a proxy needs of gunicorn's connection, and ASGI does not offer."""
+"""What a proxy and a WebSocket need of gunicorn's connection, and ASGI does not offer."""
 
 import asyncio
 import re
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import Any
 
 from gunicorn.asgi.protocol import ASGIProtocol
@@ -38,6 +39,16 @@ class Upgradable(ASGIProtocol):  # type: ignore[misc]
         reader.feed_data(self._callback_parser.remaining())
         return reader, asyncio.StreamWriter(self.transport, protocol, reader, asyncio.get_running_loop())
 
+    def refuse_handshake(self, status: int, headers: dict[str, str], body: bytes) -> None:
+        """Through ASGI, gunicorn refuses a WebSocket only with a bare 403."""
+        fields = "".join(
+            f"{name}: {value}\r\n" for name, value in (headers | {"connection": "close"}).items()
+        )
+        self._safe_write(
+            f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{fields}\r\n".encode("latin-1") + body
+        )
+        self._websocket._denied = True
+
     def _is_websocket_upgrade(self, request: Any) -> bool:
         """The handshake with a port is for the server inside to answer."""
         return not PORT_PATH.match(request.raw_path or b"") and bool(super()._is_websocket_upgrade(request))
@@ -53,10 +64,11 @@ class Upgradable(ASGIProtocol):  # type: ignore[misc]
         asyncio.get_running_loop().call_soon(speed_up)
         await super()._handle_websocket(*request)
 
-    def _build_http_scope(self, *request: Any) -> dict[str, Any]:
-        scope: dict[str, Any] = super()._build_http_scope(*request)
-        scope["adx.connection"] = self
-        return scope
+    def _build_http_scope(self, *request: Any) -> Any:
+        return super()._build_http_scope(*request) | {"adx.connection": self}
+
+    def _build_websocket_scope(self, *request: Any) -> Any:
+        return super()._build_websocket_scope(*request) | {"adx.connection": self}
 
 
 class _TakenOver(asyncio.StreamReaderProtocol):
