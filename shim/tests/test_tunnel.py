@@ -283,7 +283,7 @@ def test_the_socket_needs_its_secret_and_a_new_one_replaces_it(execd_shim):
         Sandbox(execd_shim, clone["environmentId"]).delete()
         assert clone["tunnel"]["path"][-32:] != path[-32:]
         for wrong in (path[:-1], path + "0", path.partition("?")[0], "/tunnel", clone["tunnel"]["path"]):
-            with pytest.raises(InvalidStatus, match="40[34]"):
+            with pytest.raises(InvalidStatus, match="403"):
                 connect(address + wrong, proxy=None)
         with pytest.raises(InvalidStatus, match="403"):
             connect(address + path, proxy=None, origin="http://localhost")
