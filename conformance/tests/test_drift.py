@@ -10,6 +10,7 @@ from adx_conformance.cli.drift import drift as command
 from adx_conformance.contract.load import load
 from adx_conformance.drift.compare import compare
 from adx_conformance.drift.rules import RULES
+from adx_reports.drift import transition
 from small_contract import DOCUMENT, GONE, TEXT, build, edited, line_of
 
 BASE = build()
@@ -181,6 +182,43 @@ def test_a_change_has_its_place_and_both_values():
     assert (bound.line, bound.old, bound.new) == (line_of("maximum: 64"), "maximum: 64", "maximum: 32")
     assert (prose.line, prose.subject) == (line_of("clamped"), "request /args/depth (description)")
     assert (prose.old, prose.new) == ("Out of range values are clamped.", "Out of range values are refused.")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "marker"),
+    [
+        ("required: [path]", "required:\n            - path\n            - depth", "- depth"),
+        (
+            "            depth:",
+            "            mine: {allOf: [{}, {type: string}]}\n            depth:",
+            "mine:",
+        ),
+        (
+            "              maximum: 64",
+            "              allOf:\n              - maximum: 64\n              - maximum: 8",
+            "maximum: 8",
+        ),
+        (
+            "{type: string, minLength: 1}",
+            "\n              ".join(["", "oneOf:", "- {type: string, minLength: 1}", "- type: array"]),
+            "- type: array",
+        ),
+        ("{type: string, minLength: 1}", "{type: string, minLength: 1, readOnly: true}", "readOnly"),
+    ],
+)
+def test_a_change_is_on_the_line_that_made_it(old, new, marker):
+    text = TEXT.replace(old, new)
+    assert [change.line for change in compare(BASE, build(text))] == [line_of(marker, text)]
+
+
+def test_changed_prose_shows_the_words_that_differ():
+    words = [f"w{number}" for number in range(60)]
+    texts = " ".join(words), " ".join(words).replace("w20", "new").replace(" w50", "")
+    [change] = compare(*(build(edited({f"{DEPTH}/description": text})) for text in texts))
+    assert transition(change) == (
+        "… w15 w16 w17 w18 w19 [-w20-] {+new+} w21 w22 w23 w24 w25 … "
+        "w45 w46 w47 w48 w49 [-w50-] w51 w52 w53 w54 w55 …"
+    )
 
 
 def test_a_shared_change_is_one_row():

@@ -7,6 +7,7 @@
 
 import json
 
+import jsonschema_rs
 import pytest
 import yaml
 from click.testing import CliRunner
@@ -132,6 +133,7 @@ WIDER = r"""
 {type: object, propertyNames: {maxLength: 2}} => {type: object, propertyNames: {maxLength: 3}}
 {additionalProperties: {type: string}} => {additionalProperties: {type: string}, properties: {a: {type: [string, integer]}}}
 {required: [a], properties: {a: {type: string}}} => {required: [a]}
+{required: [$ref], properties: {$ref: {}}} => {properties: {$ref: {}}}
 {type: object, dependentRequired: {a: [b, c]}} => {type: object, dependentRequired: {a: [b]}}
 {not: {enum: [a, b]}} => {not: {enum: [a]}}
 {if: {required: [a]}, then: {required: [b]}} => {if: {required: [a, c]}, then: {required: [b]}}
@@ -250,6 +252,14 @@ def test_nullable_left_in_a_3_1_file_no_longer_allows_null():
     assert verdict(carrying(schema, openapi="3.0.3"), carrying(schema)) == B
 
 
+def test_a_kind_used_by_itself_does_not_feel_its_parents_mapping():
+    def cat(mapping):
+        pet = f"Pet: {{discriminator: {{propertyName: kind, mapping: {mapping}}}}}"
+        return carrying("{allOf: [$Pet, $Cat]}", components=pet)
+
+    assert verdict(cat("{cat: Cat}"), cat("{cat: Cat, dog: Dog}")) == S
+
+
 def test_a_parent_with_a_discriminator_stands_for_its_subtypes():
     def pets(mapping, lives=9):
         return carrying(
@@ -293,6 +303,7 @@ LIST, OBJECT = "schema: {type: array, items: {type: string}}", "schema: {type: o
         ("{schema: {type: string}}", "{schema: {type: array, items: {type: integer}}}", B, B),
         ("{schema: {type: string}}", "{schema: {type: array, minItems: 2}}", B, B),
         ("{schema: {type: integer}}", f"{{{LIST}}}", C, B),
+        ("{schema: {type: [integer, string]}}", f"{{{LIST}}}", C, B),
         ("{schema: {type: integer, format: int32, minimum: 1}}", "{schema: {type: string}}", C, B),
         ("{schema: {type: boolean}}", "{schema: {enum: ['true', 'false', auto]}}", C, B),
         ("{schema: {enum: [1, 2]}}", "{schema: {enum: ['1', '2']}}", S, S),
@@ -399,6 +410,15 @@ def test_security_schemes(old, new, expected):
     assert verdict(secured(ways), secured(ways, SCHEMES.replace(old, new))) == expected
 
 
+def test_two_oauth_schemes_are_told_apart():
+    both = SCHEMES + "other: {type: oauth2, flows: {password: {tokenUrl: /other, scopes: {}}}}"
+    old = secured("[{auth: []}]", both)
+    assert verdict(secured("[{auth: []}]"), old) == S
+    assert verdict(old, secured("[{other: []}]", both)) == B
+    assert verdict(old, secured("[{auth: []}]", both.replace("/token", "/moved"))) == B
+    assert verdict(old, secured("[{auth: []}, {other: []}]", both)) == C
+
+
 REGIONS = "{url: 'https://{r}.example', variables: {r: {default: eu, enum: [eu, us]}}}"
 
 
@@ -434,6 +454,28 @@ def test_it_is_the_whole_address_that_counts():
 def test_a_new_webhook_breaks_nobody():
     old, new = contract({}), contract({}, webhooks={"done": {"post": {"responses": {"200": {}}}}})
     assert [verdict(old, new), verdict(new, old)] == [C, B]
+
+
+def test_unevaluated_properties_see_an_open_object_through_a_cycle():
+    def tree(beside):
+        child = f'{{$ref: "#/components/schemas/Tree", {beside}}}'
+        return carrying(
+            "$Tree", components=f"Tree: {{additionalProperties: true, properties: {{a: {child}}}}}"
+        )
+
+    request = tree("unevaluatedProperties: false").operations["POST /jobs"].request
+    assert jsonschema_rs.is_valid(request, {"a": {"b": 1}})
+    assert verdict(tree(""), tree("unevaluatedProperties: false")) == S
+
+
+def test_a_witness_is_found_in_the_last_of_many_kinds():
+    kinds = ", ".join(
+        f"{{type: object, required: [kind], properties: {{kind: {{const: k{n}}}, size: {{maximum: {n}}}}}}}"
+        for n in range(40)
+    )
+    old = f"{{type: array, items: {{oneOf: [{kinds}]}}}}"
+    [witness] = witnesses(old, old.replace("maximum: 39", "maximum: 38"))
+    assert witness.value == [{"kind": "k39", "size": 39}]
 
 
 def test_each_change_has_a_small_witness_of_its_own():

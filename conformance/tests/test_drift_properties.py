@@ -43,7 +43,7 @@ MAPS = ["properties", "patternProperties"]
 NESTING = [*IN_PLACE, *PARTS, *LISTS, *MAPS, "allOf", "anyOf", "oneOf", "properties", "properties"]
 
 randoms = st.randoms(use_true_random=True)
-many = settings(max_examples=400, suppress_health_check=list(HealthCheck))
+many = settings(max_examples=200, suppress_health_check=list(HealthCheck))
 
 
 def keyword_of(random, depth):

@@ -4,7 +4,7 @@ from itertools import product
 
 import jsonschema_rs
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from adx_conformance.contract.ecma import portable
@@ -37,7 +37,10 @@ def test_a_string_is_found_exactly_when_there_is_one(random):
         ).is_valid
         for (pattern,), least, most in sets
     )
-    found = find(*sets)
+    try:
+        found = find(*sets)
+    except Undecided:
+        reject()
     assert found is None or (inside(found) and not outside(found)), sets
     shorter = [text for text in TEXTS if found is None or len(text) < len(found)]
     assert not [text for text in shorter if inside(text) and not outside(text)], sets

@@ -21,8 +21,8 @@ TITLES: dict[Impact, str] = {
 _FORMAT = 1
 _DIGEST = "prose:"
 _CONTEXT_WORDS = 5
-# Comparing words is quadratic at worst. Past this many pairs, common words are not matched.
-_MAX_WORD_PAIRS = 4_000_000
+# Comparing words is quadratic at worst. Past this many in one text, it is shown whole.
+_MAX_WORDS = 10_000
 _MARKS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}
 # A whole schema can be a value. The JSON output keeps all of it.
 _LONGEST_VALUE = 160
@@ -69,7 +69,9 @@ def word_diff(change: Change) -> list[Piece]:
     if change.rule != "prose-changed" or any(side.startswith(_DIGEST) for side in sides):
         return []
     old, new = (side.split() for side in sides)
-    matcher = SequenceMatcher(None, old, new, autojunk=len(old) * len(new) > _MAX_WORD_PAIRS)
+    if min(len(old), len(new)) > _MAX_WORDS:
+        return [("removed", sides[0]), ("added", sides[1])]
+    matcher = SequenceMatcher(None, old, new)
     pieces: list[Piece] = []
     for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         before, after = old[old_start:old_end], new[new_start:new_end]

@@ -1,7 +1,7 @@
 """Building the model from OpenAPI documents."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -53,6 +53,7 @@ class _Reader:
         self.normaliser = Normaliser(self.source)
         self.places = self.source.origins.places
         self.base = base
+        self.alike: set[str] = set()
 
     def operations(self, root: Node) -> Iterator[tuple[Node, Operation]]:
         if not str(root["openapi"].value).startswith("3."):
@@ -87,11 +88,20 @@ class _Reader:
             notes["tags"] = {tag.pop("name"): tag for _, tag in sorted(tags.items())}
         if isinstance(notes.get("servers"), list):
             notes["servers"].sort(key=canonical)
-        for node in root["components"]["securitySchemes"].members().values():
-            scheme = self.source.resolve(node)
-            if more := self.source.notes(scheme, ("type", "scheme", "in", "name")):
-                notes.setdefault("securitySchemes", {})[_credential(scheme)] = more
+        schemes = self.schemes(root, root["components"]["securitySchemes"].members())
+        self.alike = {credential for credential, alike in schemes.items() if len(alike) > 1}
+        if schemes:
+            notes["securitySchemes"] = {credential: alike[-1] for credential, alike in schemes.items()}
         return notes
+
+    def schemes(self, root: Node, names: Iterable[str]) -> dict[str, list[Notes]]:
+        """What these security schemes say beyond how their credential travels."""
+        schemes: dict[str, list[Notes]] = {}
+        for name in sorted(names):
+            scheme = self.source.resolve(root["components"]["securitySchemes"][name])
+            if more := self.source.notes(scheme, ("type", "scheme", "in", "name")):
+                schemes.setdefault(_credential(scheme), []).append(more)
+        return schemes
 
     def operation_notes(self, root: Node, item: Members, members: Members) -> Notes:
         known = ("operationId", "parameters", "requestBody", "responses", "security", "tags")
@@ -99,6 +109,10 @@ class _Reader:
         self.places(notes).setdefault("security", root["security"].place)
         if tags := {tag.expect(str) for tag in members["tags"]}:
             notes["tags"] = sorted(tags)
+        # Where several schemes travel alike, as all of OAuth's do, it matters which ones an operation takes.
+        used = {name for way in members.get("security") or root["security"] for name in way.members()}
+        if schemes := {key: each for key, each in self.schemes(root, used).items() if key in self.alike}:
+            notes["securitySchemes"] = schemes
         if shared := self.source.notes(item, (*METHODS, "parameters")):
             notes["pathItem"] = shared
         return notes

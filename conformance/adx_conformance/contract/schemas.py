@@ -54,6 +54,9 @@ _TYPES = {type(None): "null", bool: "boolean", int: "integer", float: "number", 
 # Each level costs a few Python frames here and in drift. Upstream's deepest schema has 12.
 MAX_DEPTH = 64
 
+# What a reference leads to, by its id, and whether an `unevaluated` keyword watches it there.
+_Target = tuple[int, bool]
+
 
 class Normaliser:
     def __init__(self, source: Source) -> None:
@@ -61,16 +64,16 @@ class Normaliser:
         self.places = source.origins.places
         # Whether the document being read is OpenAPI 3.0, and with it the files that it refers to.
         self.is_30 = False
-        self.checked: set[int] = set()
+        self.checked: set[_Target] = set()
         # Reference targets with no cycle in them, each with how many values it stands for.
         self.inlined: dict[tuple[int, int, bool, bool], tuple[Schema | bool, int]] = {}
         # For the schema in hand: the reference targets being inlined, each with how many parts deep it
         # began; the names of those that turned out to contain themselves; and their definitions.
-        self.open: dict[int, int] = {}
-        self.cycles: dict[int, str] = {}
+        self.open: dict[_Target, int] = {}
+        self.cycles: dict[_Target, str] = {}
         self.definitions: dict[str, Schema | bool] = {}
         # The finished targets that lead into a cycle. Inlining those again would multiply the cycle.
-        self.recursive: dict[int, Schema | bool] = {}
+        self.recursive: dict[_Target, Schema | bool] = {}
         self.references = 0
 
     def schema(self, node: Node) -> Schema:
@@ -107,10 +110,10 @@ class Normaliser:
         return schema
 
     def _target(self, node: Node, depth: int, parts: int, watched: bool) -> Schema | bool:
-        key = id(node.value)
+        key = id(node.value), watched
         if self.open.get(key) == parts:
             raise node.error("this schema is defined as itself")
-        if key in self.open or key in self.cycles or (key in self.recursive and not watched):
+        if key in self.open or key in self.cycles or key in self.recursive:
             self.references += 1
             name = self.cycles.setdefault(key, f"cycle{len(self.cycles) + 1}")
             if key in self.recursive:
@@ -167,6 +170,8 @@ class Normaliser:
                 subtype = self._inline(child, depth + 1, parts + 1, False)
                 schema.setdefault(SUBTYPES, []).append(self._tagged(subtype, tag, target["discriminator"]))
         if isinstance((discriminator := members["discriminator"]).value, dict):
+            # This tells it from a discriminator in an older lock, whose schemas have no tags.
+            schema["discriminator"][TAG] = True
             for keyword in {"oneOf", "anyOf"} & members.keys():
                 references = [isinstance(each, dict) and each.get("$ref") for each in members[keyword].value]
                 schema[keyword] = [
@@ -176,6 +181,8 @@ class Normaliser:
         if self.is_30:
             _upgrade(schema)
         _tidy(schema, watched)
+        if "required" in schema:
+            self.places(schema["required"]).update({item.value: item.place for item in members["required"]})
         return self._flattened(schema)
 
     def _tagged(self, schema: Schema | bool, tag: Notes, discriminator: Node) -> Schema | bool:
@@ -334,7 +341,12 @@ def _check(node: Node, is_30: bool) -> None:
     for error in _metaschema().iter_errors(node.value):
         path = error.instance_path
         keyword = path[-1] if path else node.key
-        if keyword == "examples" or (is_30 and keyword in _EXCLUSIVE and isinstance(error.instance, bool)):
+        is_blank = keyword in PROSE and error.instance is None and "properties" not in path[-2:-1]
+        if (
+            is_blank
+            or keyword == "examples"
+            or (is_30 and keyword in _EXCLUSIVE and isinstance(error.instance, bool))
+        ):
             continue
         line = node.document.line_under(node.value, path) if path else node.line
         raise node.document.error(line, f"not a valid schema at {keyword!r}: {error.message:.200}")

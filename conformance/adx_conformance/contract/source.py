@@ -84,7 +84,7 @@ class Source:
         if file := unquote(file):
             document = self.beside(reference.document, file) or self.by_name.get(file.removeprefix("./"))
         if document is None:
-            cause = "leads outside the contract's files, which are those in its folder and below"
+            cause = "leads outside the contract's folder, or to no YAML or JSON file in it"
             raise reference.error(f"the reference {text!r} {cause}")
         self.referenced.add(document.name)
         node = Node(document, document.value)

@@ -104,8 +104,20 @@ def security_edits(old: Operation, new: Operation) -> Iterator[Edit]:
             yield Edit("security-added", _SECURITY, holders, "security", new=way)
     used = [{credential for needs in side.values() for credential, _ in needs} for side in (before, after)]
     for credential in sorted(used[0] & used[1]):
-        schemes = [side.document.get("securitySchemes", {}).get(credential, {}) for side in (old, new)]
-        yield from _scheme_edits(schemes[0], schemes[1], _SECURITY.about(credential))
+        spot = _SECURITY.about(credential)
+        before_all, after_all = _schemes(old, credential), _schemes(new, credential)
+        if len(after_all) > len(before_all):
+            yield Edit("security-added", spot, holders, "security", new=f"another {credential} scheme")
+        for scheme in before_all:
+            options = (list(_scheme_edits(scheme, other, spot)) for other in after_all)
+            yield from min(
+                options, key=lambda edits: (any(edit.impact == "breaking" for edit in edits), len(edits))
+            )
+
+
+def _schemes(operation: Operation, credential: str) -> list[Notes]:
+    own: list[Notes] = operation.notes.get("securitySchemes", {}).get(credential)
+    return own or [operation.document.get("securitySchemes", {}).get(credential, {})]
 
 
 def _needs(way: str) -> frozenset[tuple[str, str]]:

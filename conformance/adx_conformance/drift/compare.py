@@ -165,7 +165,7 @@ def _operation_edits(old: Operation, new: Operation) -> Iterator[Edit]:
         yield Edit("operation-renamed", _OPERATION, holders, "operationId", old.id, new.id)
     yield from security_edits(old, new)
     yield from server_edits(old, new)
-    yield from note_edits(*holders, _OPERATION, without=("servers", "pathItem"))
+    yield from note_edits(*holders, _OPERATION, without=("servers", "securitySchemes", "pathItem"))
     shared = [notes.get("pathItem", {}) for notes in holders]
     yield from note_edits(shared[0], shared[1], _OPERATION.about("pathItem"), without=("servers",))
     document = _OPERATION.about("document")

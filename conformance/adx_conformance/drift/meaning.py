@@ -130,15 +130,15 @@ class Meaning:
         return rest
 
     def standalone(self, schema: Part, limit: int, recursive_limit: int) -> Schema | None:
-        """With the definitions that it needs, unless that makes more schemas than its limit."""
+        """With its definitions, unless that is over its limit. Four constants count as a schema."""
         definitions: dict[str, Part] = {}
         waiting = [schema]
-        for count in range(limit):
-            if definitions and count > recursive_limit:
-                break
+        size = 0
+        while size <= (recursive_limit if definitions else limit):
             if not waiting:
                 return {"allOf": [schema], "$defs": definitions}
             if part := waiting.pop():
+                size += 1 + len(part.get("enum", ())) // 4
                 waiting += subschemas(part)
                 if "$ref" in part and (name := part["$ref"].rpartition("/")[2]) not in definitions:
                     definitions[name] = self.resolve(part)

@@ -101,7 +101,9 @@ class Messages:
             return None
         hidden = "writeOnly" if spot.side == "response" else "readOnly"
         # An older lock has a discriminator's mapping, but not what it selects.
-        tags = all(f'"{TAG}"' in text or '"propertyName"' not in text for text in map(canonical, (old, new)))
+        tags = all(
+            f'"{TAG}"' in text or '"propertyName": "' not in text for text in map(canonical, (old, new))
+        )
         before, after = (
             Meaning(schema, hidden, origins, self._prose, nullable=is_30, tags=tags)
             for schema, origins, is_30 in zip((old, new), self._origins, self._is_30, strict=True)
@@ -231,7 +233,7 @@ def _wire(parameter: Parameter, shape: str) -> str:
     notes: Notes = parameter.notes
     style = str(notes.get("style", DEFAULT_STYLES[parameter.location]))
     explode = notes.get("explode", style == "form")
-    if "mediaType" in notes:
+    if "mediaType" in notes and (shape, notes["mediaType"]) != ("scalar", "text/plain"):
         return media_type(notes["mediaType"])
     if shape == "scalar":
         return style if style in ("label", "matrix") else "plain"

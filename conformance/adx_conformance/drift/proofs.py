@@ -185,9 +185,10 @@ def _respellings(values: Values) -> list[Values]:
     types = allowed_types(values.schema) - {"null"}
     if listed := schema.get("enum") or (types == {"boolean"} and [True, False]):
         return [values.like({"enum": [spellings(value)[-1] for value in listed]})]
-    if types and types <= _AS_TEXT.keys():
-        return [values.like({"type": "string", "pattern": _AS_TEXT[max(types)]})]
-    return []
+    if not types or not types.isdisjoint(("array", "object")):
+        return []
+    pattern = {"pattern": _AS_TEXT[max(types)]} if types <= _AS_TEXT.keys() else {}
+    return [values.like({"type": "string"} | pattern)]
 
 
 @lru_cache(512)

@@ -24,6 +24,9 @@ class Effect(Flag):
     WIDENS = 2
     BOTH = 3
 
+    def reversed(self) -> "Effect":
+        return ~self if self in (Effect.NARROWS, Effect.WIDENS) else self
+
 
 class Rule(NamedTuple):
     request: Impact

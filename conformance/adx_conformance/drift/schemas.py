@@ -12,9 +12,9 @@ from functools import reduce
 from operator import or_
 
 from adx_conformance.contract.model import Schema
-from adx_conformance.contract.schemas import IN_PLACE, UNEVALUATED, subschemas
+from adx_conformance.contract.schemas import UNEVALUATED
 from adx_conformance.contract.source import canonical
-from adx_conformance.drift import keywords, proofs
+from adx_conformance.drift import fields, keywords, proofs
 from adx_conformance.drift.edits import NOTHING, Edit, Holders, Scene, Spot, requirement_edits, same, suffix
 from adx_conformance.drift.meaning import ANYTHING, HIDDEN, Meaning, Part, is_note, union_of
 from adx_conformance.drift.proofs import Values
@@ -28,9 +28,8 @@ _OPEN_BY_DEFAULT = {
     "then": (),
     "else": (),
 }
-_REVERSED = {Effect.NARROWS: Effect.WIDENS, Effect.WIDENS: Effect.NARROWS}
-# The key of an edit that stands in for whatever changed behind a reference.
-_ECHO = "$ref"
+# The old value of an edit that is never shown, and stands in for whatever changed behind a reference.
+_ECHO = object()
 
 # The names of the fields that the old and the new schemas around this one speak of, at the same value.
 _Around = tuple[frozenset[str], frozenset[str]]
@@ -66,7 +65,11 @@ class _Walk:
         pair = self.old.resolve(old), self.new.resolve(new)
         if self._followed.setdefault((id(pair[0]), id(pair[1]), around), pair) is pair:
             self.waiting.append((*pair, spot, holders, key, around))
-        return [Edit("constraint-changed", spot, holders, _ECHO, found_effect=self.echo)] if self.echo else []
+        return (
+            [Edit("constraint-changed", spot, holders, key, _ECHO, found_effect=self.echo)]
+            if self.echo
+            else []
+        )
 
     def resolved(
         self, old: Part, new: Part, spot: Spot, holders: Holders, key: str | None, around: _Around
@@ -97,10 +100,10 @@ class _Walk:
         if self._has_moved(old, new):
             yield from self._spread(old, new, spot, around)
             return
-        spoken = around[0] | _names(self.old, old), around[1] | _names(self.new, new)
+        spoken = around[0] | fields.names(self.old, old), around[1] | fields.names(self.new, new)
         edits = list(self._fields(old, new, spot, spoken))
         done = {"properties", "required", HIDDEN}
-        within = around[0] | _own_names(old), around[1] | _own_names(new)
+        within = around[0] | fields.own_names(old), around[1] | fields.own_names(new)
         before, after = union_of(old), union_of(new)
         if before and after and (before == after or not (before in new or after in old)):
             edits += self._union(old, new, old[before], new[after], spot, within)
@@ -139,7 +142,7 @@ class _Walk:
                     replace(edit, sealed=True) for edit in self.part(before, after, spot, holders, keyword)
                 ]
             case "not":
-                return _turned(within(before, after), lambda effect: _REVERSED.get(effect, effect))
+                return _turned(within(before, after), Effect.reversed)
             case "if":
                 return _turned(within(before, after), lambda _: Effect.BOTH)
             case "contains":
@@ -156,44 +159,21 @@ class _Walk:
         was_required, is_required = set(old.get("required", ())), set(new.get("required", ()))
         for name in sorted(before.keys() | after.keys() | was_required | is_required):
             at = spot.under(name)
-            parts = before.get(name, _other(old, name)), after.get(name, _other(new, name))
-            scene = self._scene(at, *parts)
+            parts = fields.schema_of(old, name), fields.schema_of(new, name)
             # A field that a version never speaks of is one that its clients neither send nor read.
-            if name in after and after[name] is not False and _is_unknown(old, name, spoken[0]):
-                effect = _effect_of_declaring(after[name], parts[0])
-                rule = "required-field-added" if name in is_required else "field-added"
-                if name in is_required:
-                    effect, scene = effect | Effect.NARROWS, self._scene(spot, old, new)
-                yield Edit(
-                    rule,
-                    at,
-                    holders,
-                    name,
-                    NOTHING,
-                    self._brief(scene.new, after[name]),
-                    found_effect=effect,
-                    scene=scene,
+            if fields.is_declared(new, name) and fields.is_unknown(old, name, spoken[0]):
+                scene = self._scene(spot, old, new) if name in is_required else self._scene(at, *parts)
+                yield replace(fields.added(Values(self.new, new), old, name, at), scene=scene)
+            elif fields.is_declared(old, name) and fields.is_unknown(new, name, spoken[1]):
+                yield replace(
+                    fields.removed(Values(self.old, old), new, name, at), scene=self._scene(at, *parts)
                 )
-            elif name in before and before[name] is not False and _is_unknown(new, name, spoken[1]):
-                effect = _effect_of_declaring(before[name], parts[1])
-                effect = _REVERSED.get(effect, effect) | (
-                    Effect.WIDENS if name in was_required else Effect.NONE
-                )
-                hidden = "now-write-only" if spot.side == "response" else "now-read-only"
-                rule = hidden if name in new.get(HIDDEN, ()) else "field-removed"
-                shown = self._brief(scene.old, before[name])
-                holder = after if rule == hidden else new
-                key = name if rule == hidden else "properties"
-                yield Edit(rule, at, (before, holder), key, shown, NOTHING, found_effect=effect, scene=scene)
             else:
                 if name in before or name in after:
                     yield from self.part(*parts, at, holders, name)
                 for edit in requirement_edits(name in was_required, name in is_required, at, (old, new)):
-                    yield (
-                        replace(edit, holders=(old, new["required"]), key=name)
-                        if name in is_required
-                        else edit
-                    )
+                    listed = name in is_required
+                    yield replace(edit, holders=(old, new["required"]), key=name) if listed else edit
 
     def _has_moved(self, old: Schema, new: Schema) -> bool:
         """Whether what stood beside a union, or with none, now stands in its branches, or the other way."""
@@ -201,7 +181,7 @@ class _Walk:
             if (union := union_of(schema)) and UNEVALUATED.isdisjoint([*old, *new]):
                 is_bare = all(key in (union, "type") or is_note(key) for key in schema)
                 taken = other.get("properties", {}).keys() - schema.get("properties", {}).keys()
-                if (is_bare and not union_of(other)) or (taken and taken & _names(meaning, schema)):
+                if (is_bare and not union_of(other)) or (taken and taken & fields.names(meaning, schema)):
                     return True
         return False
 
@@ -228,19 +208,18 @@ class _Walk:
         if kinds[1] == "oneOf":
             suspects = grown if kinds[0] == "oneOf" else range(len(after))
             if both := _overlap(self.new, after, suspects):
-                shown = " and ".join(self._brief(Values(self.new, new), part) for part in both)
+                shown = " and ".join(keywords.brief(self.new.resolve(part)) for part in both)
                 yield Edit("variants-overlap", spot, (old, new), "oneOf", new=shown)
         if kinds[0] == "oneOf":
             suspects = shrunk if kinds[1] == "oneOf" else range(len(before))
             if both := _overlap(self.old, before, suspects):
-                shown = " and ".join(self._brief(Values(self.old, old), part) for part in both)
+                shown = " and ".join(keywords.brief(self.old.resolve(part)) for part in both)
                 yield Edit("variants-separated", spot, (old, new), kinds[1], old=shown)
 
     def _branches(
         self, old: list[Part], new: list[Part], keyword: str, spot: Spot, holders: Holders, around: _Around
     ) -> tuple[list[Edit], list[int], list[int]]:
         """The edits, the old branches that may have lost values, and the new ones that may gain some."""
-        noun = "constraint" if keyword == "allOf" else "variant"
         before, after = [Values(self.old, part) for part in old], [Values(self.new, part) for part in new]
         edits, shrunk, grown = [], [], []
         for first, second in paired(before, after):
@@ -249,23 +228,20 @@ class _Walk:
                 effect = _effect_of(found)
             else:
                 parts = False if first is None else old[first], False if second is None else new[second]
-                scene, effect = self._scene(spot, *parts), Effect.BOTH
-                shown = [
-                    NOTHING if index is None else self._brief(side, side.written)
-                    for index, side in ((first, scene.old), (second, scene.new))
-                ]
-                rule = f"{noun}-{suffix(shown[0], shown[1])}"
-                found = [
-                    Edit(rule, spot, holders, keyword, *shown, scene=scene if noun == "variant" else None)
-                ]
+                found = [self._lone_branch(self._scene(spot, *parts), second is None, keyword, spot, holders)]
+                effect = Effect.BOTH
             edits += found
             shrunk += [first] if first is not None and Effect.NARROWS in effect else []
             grown += [second] if second is not None and Effect.WIDENS in effect else []
         return edits, shrunk, grown
 
     @staticmethod
-    def _brief(side: Values, schema: Part) -> str:
-        return keywords.brief(side.meaning.resolve(schema))
+    def _lone_branch(scene: Scene, is_gone: bool, keyword: str, spot: Spot, holders: Holders) -> Edit:
+        noun, at = ("constraint", None) if keyword == "allOf" else ("variant", scene)
+        if is_gone:
+            return Edit(f"{noun}-removed", spot, holders, keyword, keywords.brief(scene.old.schema), scene=at)
+        added = scene.new.schema
+        return Edit(f"{noun}-added", spot, (None, added), None, new=keywords.brief(added), scene=at)
 
 
 def _within(possible: Effect, edits: list[Edit]) -> Iterator[Edit]:
@@ -278,7 +254,7 @@ def _within(possible: Effect, edits: list[Edit]) -> Iterator[Edit]:
 
 
 def _is_echo(edit: Edit) -> bool:
-    return edit.key == _ECHO and not edit.scene
+    return edit.old is _ECHO
 
 
 def _effect_of(edits: Iterable[Edit]) -> Effect:
@@ -294,8 +270,8 @@ def _turned(edits: list[Edit], turn: Callable[[Effect], Effect]) -> Iterator[Edi
             yield edit
             continue
         rule = edit.rule if RULES[edit.rule].effect else "constraint-changed"
-        key = None if _is_echo(edit) else edit.key
-        yield replace(edit, rule=rule, key=key, found_effect=turn(edit.effect), scene=None)
+        old = NOTHING if _is_echo(edit) else edit.old
+        yield replace(edit, rule=rule, old=old, found_effect=turn(edit.effect), scene=None)
 
 
 def _overlap(meaning: Meaning, branches: list[Part], suspects: Sequence[int]) -> tuple[Part, Part] | None:
@@ -306,40 +282,3 @@ def _overlap(meaning: Meaning, branches: list[Part], suspects: Sequence[int]) ->
             if first != second and not proofs.disjoint(values[first], other):
                 return branches[first], branches[second]
     return None
-
-
-def _other(schema: Schema, name: str) -> Part:
-    """What an object asks of a field that is not among its properties, apart from its patterns."""
-    return ANYTHING if _by_pattern(schema, name) else schema.get("additionalProperties", ANYTHING)
-
-
-def _by_pattern(schema: Schema, name: str) -> bool:
-    return any(proofs.matches(pattern, name) for pattern in schema.get("patternProperties", ()))
-
-
-def _is_unknown(schema: Schema, name: str, spoken: frozenset[str]) -> bool:
-    other = schema.get("additionalProperties", ANYTHING)
-    return name not in spoken and not _by_pattern(schema, name) and not proofs.constraints(other)
-
-
-def _effect_of_declaring(field: Part, before: Part) -> Effect:
-    return Effect.WIDENS if before is False else Effect.NARROWS if proofs.constraints(field) else Effect.NONE
-
-
-def _own_names(schema: Schema) -> frozenset[str]:
-    dependent = schema.get("dependentRequired", {})
-    names = [*schema.get("properties", ()), *schema.get("required", ()), *schema.get("dependentSchemas", ())]
-    return frozenset(names).union(dependent, *dependent.values())
-
-
-def _names(meaning: Meaning, schema: Schema) -> frozenset[str]:
-    """The fields that a schema speaks of, in its branches and conditions too."""
-    names: set[str] = set()
-    seen, waiting = set(), [schema]
-    while waiting:
-        names |= _own_names(part := waiting.pop())
-        for each in map(meaning.resolve, subschemas({key: part[key] for key in IN_PLACE & part.keys()})):
-            if each and id(each) not in seen:
-                seen.add(id(each))
-                waiting.append(each)
-    return frozenset(names)

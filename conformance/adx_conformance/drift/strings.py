@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 from adx_conformance.contract import ecma
 
-# These keep one question to about a tenth of a second. A UUID's pattern has 40 states.
+# These keep one question under a second. A UUID's pattern has 40 states.
 _MAX_STATES = 3_000
-_MAX_STEPS = 60_000
+_MAX_COMBINATIONS = 1_500
+_MAX_STEPS = 40_000
 
 _Ranges = list[tuple[int, int]]
 # Adds the states of a part of a pattern before the given state, and returns the first of them.
@@ -47,9 +48,23 @@ class Strings(NamedTuple):
 NO_STRINGS = Strings(longest=-1)
 
 
-@lru_cache(1024)
 def find(inside: Strings, outside: Strings = NO_STRINGS) -> str | None:
     """The shortest string that is in one set and not in the other. None proves that there is none."""
+    if isinstance(found := _outcome(inside, outside), Undecided):
+        raise Undecided
+    return found
+
+
+@lru_cache(1024)
+def _outcome(inside: Strings, outside: Strings) -> str | Undecided | None:
+    """Giving up takes longest, so that is remembered too."""
+    try:
+        return _search(inside, outside)
+    except Undecided:
+        return Undecided()
+
+
+def _search(inside: Strings, outside: Strings) -> str | None:
     # Counting up to a large limit is slow, and mostly the patterns settle it alone.
     within = outside.shortest <= inside.shortest and inside.longest <= outside.longest
     if (within or outside == NO_STRINGS) and inside != Strings(inside.patterns):
@@ -61,6 +76,7 @@ def find(inside: Strings, outside: Strings = NO_STRINGS) -> str | None:
     counted = 1 + max(bound for bound in (*inside[1:], *outside[1:]) if bound < sys.maxsize)
     waiting = deque([("", tuple(each.closure([each.start], "^") for each in automata))])
     seen, steps = set(), 0
+    combinations: set[object] = set()
     while waiting:
         text, states = waiting.popleft()
         matched = [each.accepts(now, not text) for each, now in zip(automata, states, strict=True)]
@@ -68,11 +84,12 @@ def find(inside: Strings, outside: Strings = NO_STRINGS) -> str | None:
         if all(matched[:own]) and inside.shortest <= len(text) <= inside.longest and not is_outside:
             return text
         for character in alphabet if len(text) < inside.longest else ():
-            if (steps := steps + 1 + sum(map(len, states)) // 4) > _MAX_STEPS:
+            if (steps := steps + 1) > _MAX_STEPS or len(combinations) > _MAX_COMBINATIONS:
                 raise Undecided
             after = tuple(each.step(now, ord(character)) for each, now in zip(automata, states, strict=True))
             if (key := (after, min(len(text) + 1, counted))) not in seen:
                 seen.add(key)
+                combinations.add(after)
                 waiting.append((text + character, after))
     return None
 

@@ -14,6 +14,7 @@ from adx_conformance.contract.model import Schema
 from adx_conformance.contract.source import canonical
 from adx_conformance.drift import proofs, strings
 from adx_conformance.drift.edits import Edit
+from adx_conformance.drift.fields import schema_of
 from adx_conformance.drift.meaning import ANYTHING, Meaning, Part, allowed_types, union_of
 from adx_conformance.drift.proofs import Values
 from adx_conformance.drift.rules import Effect
@@ -50,7 +51,9 @@ def witness_of(edit: Edit, operation: str) -> Witness | None:
         refusing_part = _refusing_part(edit, refusing)
         whole, other = (side.like(side.meaning.root) for side in (accepting, refusing))
         for inner in islice(_differing(accepting, refusing_part), 8):
-            for value in islice(_Examples(accepting.meaning).around(whole.written, scene.pointer, inner), 8):
+            for value in islice(
+                _Examples(accepting.meaning, accepting.schema).around(whole.written, scene.pointer, inner), 8
+            ):
                 same_text = _same_text(value) if scene.as_text else [value]
                 if (
                     len(canonical(value)) <= _LONGEST
@@ -92,6 +95,10 @@ def _differing(accepting: Values, refusing: Values) -> Iterator[Any]:
     def guesses() -> Iterator[Any]:
         if "string" in allowed_types(accepting.schema) and refusing.strings() != strings.Strings():
             yield from _strings(accepting.strings(), refusing.strings())
+        listed = [(side.schema or {}).get("enum") for side in (accepting, refusing)]
+        if listed[0] and listed[1]:
+            kept = set(map(canonical, listed[1]))
+            yield from islice((value for value in listed[0] if canonical(value) not in kept), _TRIES)
         if rest := proofs.difference(accepting, refusing):
             meaning = Meaning(rest)
             yield from islice(_Examples(meaning).guesses(meaning.root), _TRIES)
@@ -105,8 +112,10 @@ def _differing(accepting: Values, refusing: Values) -> Iterator[Any]:
 
 
 class _Examples:
-    def __init__(self, meaning: Meaning) -> None:
-        self._meaning = meaning
+    def __init__(self, meaning: Meaning, goal: Part = False) -> None:
+        """`goal` is the schema of the value that `around` is given."""
+        self._meaning, self._goal = meaning, goal
+        self._leads: dict[tuple[int, int], bool] = {}
         self._visits = 0
 
     def guesses(self, written: Part, depth: int = 0) -> Iterator[Any]:
@@ -129,14 +138,14 @@ class _Examples:
                 )
             return
         step, types = pointer[0], allowed_types(self._meaning.resolve(written))
-        for schema in self._choices(written, depth):
+        for schema in self._choices(written, depth, pointer):
             fields = schema.get("properties", {})
             if (
                 "object" in types & allowed_types(schema)
                 and (least := self._least(schema, depth)) is not None
             ):
                 name = _fresh(fields, 1)[0] if step == "*" else step
-                part = fields.get(name, schema.get("additionalProperties", ANYTHING))
+                part = schema_of(schema, name)
                 yield from (least | {name: each} for each in self.around(part, pointer[1:], inner, depth))
                 if step == "*" and len(pointer) == 1 and isinstance(inner, str) and "propertyNames" in schema:
                     yield from (least | {inner: each} for each in self._valid(part, 1, depth))
@@ -148,21 +157,35 @@ class _Examples:
                 for each in self.around(_item(schema, at), pointer[1:], inner, depth):
                     yield [*items[:at], each, *items[at + 1 :]]
 
-    def _choices(self, written: Part, depth: int) -> Iterator[Schema]:
-        """The branches of a schema, down to those that are no union."""
+    def _choices(self, written: Part, depth: int, pointer: Sequence[str] = ()) -> Iterator[Schema]:
+        """The branches of a schema, down to those that are no union, and first those with the goal."""
         self._visits += 1
         schema = self._meaning.resolve(written)
         if schema is False or depth > _DEPTH or self._visits > _VISITS:
             return
-        if not union_of(schema):
+        if not (union := union_of(schema)):
             yield schema
             return
-        for branch in self._meaning.spread(schema):
-            yield from self._choices(branch, depth + 1)
+        branches = zip(schema[union], self._meaning.spread(schema), strict=True)
+        for _, branch in sorted(branches, key=lambda pair: not self._leads_to_goal(pair[0], pointer)):
+            yield from self._choices(branch, depth + 1, pointer)
+
+    def _leads_to_goal(self, written: Part, pointer: Sequence[str]) -> bool:
+        if not (schema := self._meaning.resolve(written)) or (schema is self._goal and not pointer):
+            return bool(schema)
+        if (key := (id(schema), len(pointer))) not in self._leads:
+            self._leads[key] = False
+            ways = [(branch, pointer) for branch in schema.get(union_of(schema) or "", ())]
+            if pointer:
+                inner = schema.get("items") or schema_of(schema, pointer[0])
+                ways.append((inner, pointer[1:]))
+            self._leads[key] = any(self._leads_to_goal(*way) for way in ways)
+        return self._leads[key]
 
     def _valid(self, schema: Part, count: int, depth: int) -> list[Any]:
         guesses = islice(self.guesses(schema, depth), _TRIES)
-        return list(islice(filter(Values(self._meaning, schema).may_accept, guesses), count))
+        small = (guess for guess in guesses if len(canonical(guess)) <= _LONGEST)
+        return list(islice(filter(Values(self._meaning, schema).may_accept, small), count))
 
     def _of_type(self, schema: Schema, name: str, depth: int) -> Iterable[Any]:
         match name:
@@ -187,8 +210,10 @@ class _Examples:
         names += [name for name in (*fields, *_fresh(fields, missing)) if name not in names][
             : max(missing, 0)
         ]
+        if len(canonical(names)) > _LONGEST:
+            return None
         for name in names:
-            part = fields.get(name, schema.get("additionalProperties", ANYTHING))
+            part = schema_of(schema, name)
             if not (values := self._valid(part, 1, depth + 1)):
                 return None
             least[name] = values[0]
