@@ -246,6 +246,23 @@ def test_a_pause_frees_the_instance_and_keeps_every_answered_write(shim, cluster
         assert len(cluster.checkpoints) == 1
 
 
+@pytest.mark.parametrize("work", ["sleep 600 >/dev/null 2>&1 &", None])
+def test_a_pause_keeps_an_instance_that_has_a_process_or_a_result(shim, cluster, work):
+    with shim.create() as sandbox:
+        if work:
+            sandbox.sh(work)
+        else:
+            sandbox.call("process.start", command_id="c", command="echo result")
+            sandbox.call("process.wait", command_id="c")
+        before = cluster.instances.keys()
+        decoded(sandbox.operate("pause"))
+        assert cluster.instances.keys() == before
+        if work:
+            assert sandbox.sh("grep -l sleep /proc/[0-9]*/comm | wc -l") == "1\n"
+        else:
+            assert sandbox.call("process.get", command_id="c")["stdout"] == "result\n"
+
+
 def test_a_reload_that_fails_keeps_the_instance_and_one_that_works_replaces_a_lost_one(shim, cluster):
     with shim.create() as sandbox:
         sandbox.sh("echo paused > file")
@@ -267,6 +284,21 @@ def test_a_reload_that_fails_keeps_the_instance_and_one_that_works_replaces_a_lo
 def test_nodes_are_the_clusters(shim):
     (node,) = shim.http.get(f"{V1}/resources").json()["items"]
     assert (node["id"], node["capacity"]["CPU"]) == ("stand-in", 2000)
+
+
+@thorough
+@pytest.mark.parametrize("dialect", ["py", "execd"])
+def test_the_gate_passes(own_shim, tmp_path, dialect):
+    shim = own_shim(dialect=dialect, ignore="all")
+    gate = [
+        Path(sys.executable).with_name("adx-conformance"),
+        "run",
+        "--shim",
+        shim.url,
+        "--dialect",
+        dialect,
+    ]
+    assert subprocess.run(gate, cwd=tmp_path).returncode == 0
 
 
 @thorough

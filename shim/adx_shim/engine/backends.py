@@ -16,8 +16,9 @@ from adx_shim.spec import Spec
 FILES = "root"
 
 # The network that a backend gives an environment: only its own loopback, this machine's unless it is
-# blocked, or one that the shim cannot take away.
-Reach = Literal["none", "host", "unconfined"]
+# blocked, or one that the shim cannot take away: a cluster's sandbox has its own loopback, and an
+# unconfined process has none.
+Reach = Literal["none", "host", "sandbox", "unconfined"]
 
 
 class Node(msgspec.Struct):

@@ -42,7 +42,7 @@ class Pointer(msgspec.Struct, frozen=True):
     # Which class the instance runs, and the default working directory in it.
     actor: int = 1
     directory: str = "/tmp/workspace"
-    # With no sandbox, that directory is on the node itself.
+    # That directory may be on the node itself, and would then outlast the instance.
     owns_directory: bool = False
 
     @property
@@ -60,14 +60,15 @@ class Pointer(msgspec.Struct, frozen=True):
 class Cluster:
     """An environment is a detached yr instance, and a saved copy is a yr checkpoint.
 
-    Only `discard` and a pause end an instance. With `sandboxed`, none is accepted outside a sandbox.
+    Only `discard`, and a pause with no work to keep, end an instance. With `sandboxed`, none is accepted
+    outside a sandbox.
     """
 
     limit_mechanism = "cluster"
-    network: Reach = "unconfined"
     runs_probes = False
 
     def __init__(self, holdings: Path, sandboxed: bool) -> None:
+        self.network: Reach = "sandbox" if sandboxed else "unconfined"
         self._sandboxed = sandboxed
         self._instances = Holdings(holdings / "instances", _terminate)
         self._checkpoints = Holdings(holdings / "checkpoints", yr.delete_checkpoint)
@@ -109,30 +110,24 @@ class Cluster:
     async def save(self, guest: Guest | None, home: Path, into: Path, seconds: int, pause: bool) -> int:
         if not ((pointer := await self._running(home)) and (instance := pointer.instance_id)):
             raise ApiError(409, "the environment has no instance to save")
-        proxy, checkpoint = driver.proxy_for(ClusterActor, instance), None
+        stays_frozen = False
         try:
             if guest:  # Or a write could be answered after the checkpoint, and lost with the instance.
                 async with asyncio.timeout(seconds):
                     await guest.freeze()
-            with _asking("take a checkpoint"):
-                checkpoint = await driver.persist(
-                    lambda: driver.ask(proxy.snapshot, _CHECKPOINT_SECONDS, True)
-                )
-            self._checkpoints.add(checkpoint)
-            saved = replace(pointer, instance=None, checkpoint=checkpoint)
-            await replace(saved, owns_checkpoint=True).write(into)
-            if pause:
+            saved = await self._checkpoint(pointer, instance, into)
+            if pause and not (guest and await _holds_work(guest)):
                 await saved.write(home)
+                if guest:
+                    await guest.stop()
+                await self._instances.release(instance)
+            stays_frozen = pause
         except Exception:
-            if checkpoint:
-                await self._checkpoints.release(checkpoint)
-            pause = False
+            await self.discard(into)
             raise
         finally:
-            if guest and guest.alive:
-                await (guest.stop() if pause else guest.thaw())
-        if pause:
-            await self._instances.release(instance)
+            if guest and guest.alive and not stays_frozen:
+                await guest.thaw()
         return 1  # The SDK does not tell a checkpoint's size.
 
     async def discard(self, directory: Path) -> None:
@@ -169,17 +164,23 @@ class Cluster:
             return pointer
         return await self._restore(pointer, home) if pointer.checkpoint else None
 
+    async def _checkpoint(self, pointer: Pointer, instance: str, into: Path) -> Pointer:
+        """Give `into` a new checkpoint to own, and return a pointer that borrows it."""
+        snapshot = driver.proxy_for(ClusterActor, instance).snapshot
+        with _asking("take a checkpoint"):
+            checkpoint = await driver.persist(lambda: driver.ask(snapshot, _CHECKPOINT_SECONDS, True))
+        saved = replace(pointer, instance=None, checkpoint=checkpoint)
+        async with self._checkpoints.adding(checkpoint):
+            await replace(saved, owns_checkpoint=True).write(into)
+        return saved
+
     async def _restore(self, saved: Pointer, home: Path) -> Pointer:
         snapstart = ClusterActor.snapstart  # type: ignore[attr-defined]
         with _asking("restore the checkpoint"):
             instance = (await driver.persist(lambda: driver.ask(snapstart, saved.checkpoint))).instance_id
         pointer = replace(saved, instance=(instance, ""), checkpoint=None, owns_checkpoint=False)
-        try:
-            self._instances.add(instance)
+        async with self._instances.adding(instance):
             await pointer.write(home)
-        except OSError:
-            await self._instances.release(instance)
-            raise
         return pointer
 
     async def _create(self, identifier: str, spec: Spec, home: Path, trace_id: str | None) -> Pointer:
@@ -187,14 +188,7 @@ class Cluster:
         name = options.instance_name(identifier)
         asked = options.invoke_options(spec, name, self._sandboxed, trace_id)
         asked.concurrency = _CONCURRENCY
-        bare = "rootfs" not in asked.custom_extensions
-        # A user other than root, or a root that is read-only, leaves only /tmp to write to.
-        writable_root = not (bare or spec.user or "readonly" in (spec.rootfs or ""))
-        pointer = Pointer(
-            instance=(name, options.NAMESPACE),
-            actor=max(_LINKS),
-            directory=DEFAULT_CWD if writable_root and spec.runtime != "supervisor" else f"/tmp/adx-{name}",
-        )
+        pointer = Pointer((name, options.NAMESPACE), actor=max(_LINKS))
         self._instances.add(pointer.instance_id or "")
         await pointer.write(home)
 
@@ -203,13 +197,13 @@ class Cluster:
             # the first call.
             proxy = await driver.ask(ClusterActor.options(asked).invoke)  # type: ignore[attr-defined]
             try:
-                return await driver.invoke(proxy.prepare)
+                return await driver.invoke(proxy.prepare, DEFAULT_CWD)
             finally:
                 driver.forget(proxy.instance_id)
 
         with _asking("create the instance", creating=True):
             async with asyncio.timeout(spec.create_seconds):
-                by_sandboxd = await driver.persist(attempt)
+                by_sandboxd, writable = await driver.persist(attempt)
         if self._sandboxed and not by_sandboxd and options.executor(spec) == options.SANDBOXD:
             raise ApiError(
                 501,
@@ -217,9 +211,21 @@ class Cluster:
                 "image. Give its function a rootfs, create with the runtime docker or supervisor, or start "
                 "the shim with --isolation none.",
             )
-        if bare:
-            await (pointer := replace(pointer, owns_directory=True)).write(home)
+        if writable and "rootfs" in asked.custom_extensions:
+            pointer = replace(pointer, directory=DEFAULT_CWD)
+        else:
+            pointer = replace(pointer, directory=f"/tmp/adx-{name}", owns_directory=True)
+        await pointer.write(home)
         return pointer
+
+
+async def _holds_work(guest: Guest) -> bool:
+    """Whether it has a process or a command's result. A restored instance gets a new guest, without them."""
+    processes, commands = [
+        msgspec.json.decode((await guest.call(operation)).body)
+        for operation in ("lifecycle.count_processes", "commands.listing")
+    ]
+    return bool(processes != {"count": 0} or commands != {"processes": []})
 
 
 def _terminate(instance: str) -> None:

@@ -40,14 +40,18 @@ class ClusterActor:
         # For the exchange that listens and the one that only writes: the latest number, and its answer.
         self._latest: dict[bool, tuple[int, concurrent.futures.Future[bytes]]] = {}
 
-    def prepare(self) -> bytes:
-        """Keep `pkill python` from ending the instance. Answer something if sandboxd started it."""
+    def prepare(self, directory: str) -> bytes:
+        """Keep `pkill python` from ending the instance.
+
+        Answer two flags: whether sandboxd started it, and whether `directory` can be made or written to.
+        """
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
             # Python's own call works on the main thread only.
             ctypes.CDLL(None).signal(number, ctypes.c_void_p(signal.SIG_IGN))
         with contextlib.suppress(OSError), open("/proc/self/comm", "w") as name:
             name.write("adx-instance")
-        return os.fsencode(os.environ.get("YR_RT_WORKING_DIR", ""))
+        nearest = directory if os.path.exists(directory) else os.path.dirname(directory)
+        return bytes(["YR_RT_WORKING_DIR" in os.environ, os.access(nearest, os.W_OK)])
 
     def begin(self, life: str, launch: tuple[list[str], str | None, bytes, bytes]) -> bytes:
         """Replace the guest, whose last caller may have left it in the middle of a frame."""

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import math
-from collections.abc import Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -25,6 +25,16 @@ class Holdings:
 
     def add(self, identifier: str) -> None:
         self._entry(identifier).touch()
+
+    @contextlib.asynccontextmanager
+    async def adding(self, identifier: str) -> AsyncIterator[None]:
+        """Add something that exists already, and release it unless the block can store where it is."""
+        try:
+            self.add(identifier)
+            yield
+        except OSError:
+            await self.release(identifier)
+            raise
 
     async def release(self, identifier: str) -> None:
         """Wait a while. If the cluster is out of reach, the attempts go on, and after a restart too."""

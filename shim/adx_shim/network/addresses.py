@@ -42,7 +42,7 @@ def describe(identifier: str, tunnel: Tunnel) -> dict[str, object]:
 
 
 def shares_loopback(spec: Spec, network: Reach) -> bool:
-    # On a cluster, only an instance with a root of its own is a sandbox.
+    # A root of its own puts an instance in a sandbox, even on a cluster that is used without isolation.
     return network == "host" or (network == "unconfined" and not spec.rootfs)
 
 

@@ -29,7 +29,7 @@ def obstacle(policy: NetworkPolicy, network: Reach) -> str | None:
         return "the shim does not filter incoming traffic; declare only the ports that may be reached"
     if not denies(policy):
         return None
-    if network == "unconfined":
+    if network in ("sandbox", "unconfined"):
         return "only bubblewrap can take the network away; run the shim embedded, with --isolation bubblewrap"
     # With no way out, every denial holds, and no exception to one can.
     spares_traffic = any(rule.action == "allow" and rule.direction != "ingress" for rule in rules)
