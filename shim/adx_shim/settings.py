@@ -67,7 +67,10 @@ class Settings:
 
     @property
     def state_path(self) -> Path:
-        return Path(self.state_dir).expanduser().resolve()
+        try:
+            return Path(self.state_dir).expanduser().resolve()
+        except RuntimeError as error:  # No home directory, or a loop of links.
+            raise Refused(f"{self.state_dir} leads nowhere ({error}); give --state-dir a full path") from None
 
     @property
     def mode(self) -> str:

@@ -259,3 +259,7 @@ def test_delete_leaves_no_process_or_file(new_shim):
 def test_a_worker_that_crashes_as_it_starts_is_given_up(new_shim, tmp_path):
     (tmp_path / "yr.py").write_text("import os; os.kill(os.getpid(), 9)")
     assert "keeps dying" in new_shim(variables={"PYTHONPATH": str(tmp_path)}).refusal()
+
+
+def test_a_state_directory_in_no_home_is_refused(new_shim):
+    assert "give --state-dir a full path" in new_shim(state_dir="~no-such-user/state").refusal()

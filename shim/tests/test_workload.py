@@ -1,7 +1,7 @@
 """An image's entrypoint and its readiness probe."""
 
 import pytest
-from adx_environment import Environment
+from adx_environment import Environment, ReadinessProbe
 
 from shim_process import ENVIRONMENTS, decoded, eventually
 
@@ -16,6 +16,13 @@ def test_the_official_client_waits_for_the_entrypoint(own_shim, registry):
     with Environment(image=image, inherit_entrypoint=True, connection=own_shim.connection()) as environment:
         assert environment.wait_entrypoint() == 7
         assert environment.entrypoint_exit_info["stderr_tail"] == "failed in /\n"
+
+
+def test_the_official_client_may_ask_for_a_probe(own_shim, registry):
+    probe = ReadinessProbe.tcp_socket(port=80, period_seconds=1)
+    asked = {"image": registry.tiny, "inherit_entrypoint": True, "readiness_probe": probe}
+    with Environment(**asked, connection=own_shim.connection()) as environment:
+        assert environment.commands.run("wget -qO- 127.0.0.1/page").stdout == "of the image\n"
 
 
 def test_it_starts_again_with_the_guest(own_shim, registry):

@@ -139,7 +139,7 @@ class Embedded:
         try:
             return {image: await self._images.unpacked(image) for image in wanted if image and image.digest}
         except ImageFailed as failure:
-            raise GuestFailed(f"the environment's image has left the cache, and {failure}") from None
+            raise GuestFailed(f"the environment's image must be pulled again, but {failure}") from None
 
 
 def _completed(workload: Workload, image: Unpacked) -> Workload:

@@ -106,7 +106,9 @@ class Images:
 
     async def _require_means(self, reference: Reference) -> None:
         if self._pull == "never":
-            raise ImageFailed(f"{reference.name} is not cached; start the shim without --pull never")
+            raise ImageFailed(
+                f"the image {reference.name} is not cached; start the shim without --pull never"
+            )
         if missing := [tool for tool in ("skopeo", "umoci", "setpriv") if not shutil.which(tool)]:
             raise ImageFailed(f"images need {' and '.join(missing)}; install that")
         if obstacle := await disk.in_thread(lambda: self._overlay_obstacle):
@@ -205,10 +207,10 @@ def _stated_config(layout: Path) -> _RunConfig:
         manifest = blob(msgspec.json.decode((layout / "index.json").read_bytes())["manifests"][0])
         stated = msgspec.json.decode(blob(msgspec.json.decode(manifest)["config"]), type=_Stated)
     except (msgspec.DecodeError, LookupError):
-        raise ImageFailed("its configuration is not that of a container image; choose another") from None
+        raise ImageFailed("what the name stands for is no container image; choose another") from None
     here = _ARCHITECTURES.get(platform.machine(), platform.machine())
     if (stated.os or "linux", stated.architecture or here) != ("linux", here):
-        raise ImageFailed(f"it is built for {stated.os}/{stated.architecture}; choose one for linux/{here}")
+        raise ImageFailed(f"the image is for {stated.os}/{stated.architecture}; choose one for linux/{here}")
     return stated.config or _RunConfig()
 
 
@@ -226,7 +228,9 @@ def _unpack(reference: Reference, draft: Path) -> None:
     except OSError as error:
         if error.errno in disk.FULL or "no space left" in str(error):
             raise OSError(disk.FULL[0], error.strerror) from None
-        raise ImageFailed(f"{reference.name} could not be unpacked ({error.strerror}); rebuild it") from None
+        raise ImageFailed(
+            f"the image {reference.name} could not be unpacked ({error.strerror}); rebuild it"
+        ) from None
 
 
 def _config(stated: _RunConfig, draft: Path) -> Config:
@@ -253,4 +257,4 @@ def _look_up(table: Path, key: str, root: list[str]) -> list[str]:
             return [*fields[:3], fields[3] if fields[3].isdecimal() else "0", *fields[4:]]
     if key.isdecimal():
         return ["", "", key, "0", "", ""]
-    raise ImageFailed(f"it runs as {key!r}, which its /etc/{table.name} lacks; rebuild it")
+    raise ImageFailed(f"the image runs as {key!r}, which its /etc/{table.name} lacks; rebuild it")

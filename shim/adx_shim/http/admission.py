@@ -78,7 +78,8 @@ class Admission:
             causes = " ".join(f"{field} cannot be applied: {reasons[field]}." for field in shown)
             options = " ".join(f"--ignore {field}" for field in shown)
             raise ApiError(
-                400 if invalid else status, f"{causes} To go on without, start the shim with {options}."
+                400 if invalid else status,
+                f"{causes} To accept the request anyway, start the shim with {options}.",
             )
         self._unapplied.update(reasons)
         self._request.drop(reasons)
