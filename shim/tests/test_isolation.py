@@ -45,9 +45,12 @@ def test_other_environments_are_out_of_reach(confined):
         assert "604" not in second.sh("cat /proc/[0-9]*/cmdline")
 
 
-def test_the_api_is_out_of_reach_unless_the_network_is_shared(confined, new_shim):
+def test_the_api_is_out_of_reach(confined):
     with confined.create() as sandbox:
         assert fails(sandbox, f"bash -c ': < /dev/tcp/127.0.0.1/{confined.port}'")
+
+
+def test_the_api_is_in_reach_if_the_network_is_shared(new_shim, bubblewrap):
     shared = new_shim(network="host", token=TOKEN).start()
     assert not fails(shared.create(), f"bash -c ': < /dev/tcp/127.0.0.1/{shared.port}'")
 

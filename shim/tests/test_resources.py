@@ -46,6 +46,15 @@ def test_a_gigabyte_cannot_be_allocated_under_128_mib(confined):
         assert bystander.sh(python('print(len(b"x" * 200_000_000))')) == "200000000\n"
 
 
+def test_many_small_processes_are_killed_before_their_guest(own_shim):
+    if mechanism(own_shim) == "rlimits":
+        pytest.skip("needs a cgroup that this user may write")
+    hold = "(dd if=/dev/zero bs=3M count=1; echo $? >&2) | sleep 1"
+    with own_shim.create(memory=48) as sandbox:
+        result = sandbox.call("process.exec", cmd=f"for n in $(seq 25); do {hold} & done; wait")
+        assert "137" in result["stderr"].split()
+
+
 def test_address_space_is_free(confined):
     with confined.create(memory=32) as sandbox:
         sandbox.sh(python("import mmap; mmap.mmap(-1, 2**36, mmap.MAP_PRIVATE, 0)"))
@@ -70,8 +79,8 @@ def test_cpu_is_limited(confined):
         assert float(sandbox.sh(python(f"{spin}print(process_time() - start)"))) < 0.08
 
 
-def stop_a_runaway(shim):
-    with shim.create() as bystander, shim.create() as runaway:
+def stop_a_runaway(shim, runaway):
+    with shim.create() as bystander:
         bystander.call("process.start", command_id="waiting", command="sleep 30")
         count = int(runaway.sh(python(FORK)))
         assert [bystander.sh("echo alive | cat") for _ in range(2)] == ["alive\n"] * 2
@@ -84,7 +93,7 @@ def stop_a_runaway(shim):
 
 
 def test_a_runaway_meets_its_own_limit_before_the_services(ordinary_shim):
-    assert 80 < stop_a_runaway(ordinary_shim) < 100
+    assert 80 < stop_a_runaway(ordinary_shim, ordinary_shim.create()) < 100
 
 
 def test_runaways_together_leave_the_service_its_share(ordinary_shim):
@@ -113,7 +122,12 @@ def test_cgroups_stop_a_runaway_and_are_removed(new_shim, bubblewrap):
     def groups(sandbox):
         return [found for path in Group.own().paths for found in path.glob(f"adx-shim-*/{sandbox.id}-*")]
 
-    assert 2030 < stop_a_runaway(shim) < 2048
+    runaway = shim.create()
+    (most,) = [file for path in groups(runaway) if (file := path / "pids.max").exists()]
+    assert most.read_text() == "2048\n"
+    most.write_text("100")  # Starting 2,048 would take seconds.
+    assert 80 < stop_a_runaway(shim, runaway) < 100
+
     deleted, left = shim.create(), shim.create()
     assert groups(deleted)
     deleted.delete()

@@ -74,5 +74,6 @@ class Reference(NamedTuple):
             raise OSError(errno.ENOSPC, complaint)
         cause = complaint.partition(' msg="')[2].removesuffix('"').replace('\\"', "'") or complaint
         raise ImageFailed(
-            f"the image {self.name} could not be pulled ({cause[-500:]}); check its name, or run `skopeo login`"
+            f"the image {self.name} could not be pulled ({cause[-500:]}); "
+            "check its name, or run `skopeo login`"
         )
