@@ -5,12 +5,17 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import signal
 import threading
 import time
 
 from . import limits
 from .server import Call, Failure
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:  # `signal` imports `enum`, which takes 3 ms of every start.
+    import _signal as signal
 
 RESERVED_PREFIX = "ADX_"
 _PR_SET_CHILD_SUBREAPER = 36

@@ -5,12 +5,17 @@ import contextlib
 import marshal
 import os
 import resource
-import signal
 import sys
 import time
 
 from . import lifecycle, limits, oom, repairs, scratch
 from .server import Call, Failure, Server
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:  # `signal` imports `enum`, which takes 3 ms of every start.
+    import _signal as signal
 
 # Linux's __WNOTHREAD. Orphans fall to the main thread, while commands belong to the thread that
 # started them, so this reaps the first kind without taking the exit status of the second.
