@@ -134,12 +134,20 @@ def test_what_cannot_be_had_is_refused_with_its_cause(own_shim, registry):
     assert os.listdir(own_shim.state / "scratch") == []
 
 
-def test_without_the_tools_the_shim_serves_and_names_them(new_shim, registry, tmp_path):
-    for program in ("bwrap", "rm", "chmod", "true", "setpriv", "prlimit", "umoci"):
+def test_with_poorer_tools_the_shim_serves_and_names_the_remedy(new_shim, registry, tmp_path):
+    for program in ("rm", "chmod", "true", "setpriv", "prlimit", "umoci"):
         (tmp_path / program).symlink_to(shutil.which(program))
+    # It lacks the options that came after 0.6.
+    (old := tmp_path / "bwrap").write_text(
+        '#!/bin/sh\ncase "$*" in --help) exit;; *--size*|*--overlay*) echo Unknown option >&2; exit 1;; esac\n'
+        f'exec {shutil.which("bwrap")} "$@"'
+    )
+    old.chmod(0o755)
     shim = new_shim(pull="missing", variables={"PATH": str(tmp_path)}).start()
-    assert "images need skopeo; install" in refusal(shim, image=registry.tiny)
     assert shim.create().sh("echo hi") == "hi\n"
+    assert "images need skopeo; install" in refusal(shim, image=registry.tiny)
+    (tmp_path / "skopeo").symlink_to(shutil.which("skopeo"))
+    assert "bubblewrap 0.11 or newer" in refusal(shim, image=registry.tiny)
 
 
 @pytest.mark.parametrize(

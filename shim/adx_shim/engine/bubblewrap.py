@@ -1,9 +1,11 @@
 """Builds bubblewrap's command lines."""
 
+import functools
 import os
 import shutil
 from pathlib import Path
 
+from adx_shim import disk
 from adx_shim.engine.interpreter import SYSTEM
 from adx_shim.errors import Refused
 
@@ -43,6 +45,10 @@ class Command:
         self._sources.append(str(source))
         self.add("--bind" if writable else "--ro-bind", str(source), str(target))
 
+    def tmpfs(self, target: str, size: int) -> None:
+        bounded = ["--size", str(size)] if _can_size(self._program) else []
+        self.add("--perms", "1777", *bounded, "--tmpfs", target)
+
     def overlay(self, lowers: list[Path], upper: Path, work: Path) -> None:
         """Make the root of `lowers`, the last on top. `upper` and `work` must be in one directory."""
         self._sources += map(str, (*lowers, upper.parent))
@@ -71,6 +77,12 @@ class Command:
                 stage += ["--perms", "0755", "--dir", os.path.dirname(source), "--bind", source, source]
         drop = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "--inh-caps=-all"]
         return [*stage, *drop, *command, "--die-with-parent"]
+
+
+@functools.cache
+def _can_size(program: str) -> bool:
+    """Ubuntu 22.04 has 0.6, which cannot."""
+    return "--size" in disk.run([program, "--help"])
 
 
 def _system() -> list[str]:

@@ -34,6 +34,11 @@ class Materials(NamedTuple):
     images: Mapping[Image, Unpacked] = {}
     memory: int = limits.MIN_MEMORY
 
+    @property
+    def tmpfs_bytes(self) -> int:
+        """Its files are memory that no kill frees, so they may not fill the limit."""
+        return self.memory * limits.MIB // 2
+
 
 def variables(spec: Spec, home: str, of_image: Mapping[str, str] | None = None) -> Mapping[str, str]:
     """What commands get: a small clean default, which the environment's own `env` joins or replaces."""
@@ -193,7 +198,8 @@ def overlaps(first: str, second: str) -> bool:
 
 
 def _make_dev(command: Command, view: View, materials: Materials) -> None:
-    command.add("--proc", "/proc", "--dev", "/dev", *_tmpfs("/dev/shm", materials))
+    command.add("--proc", "/proc", "--dev", "/dev")
+    command.tmpfs("/dev/shm", materials.tmpfs_bytes)
     for target, source in view.mounts.items():
         command.add("--perms", "0755", "--dir", os.path.dirname(target))
         command.bind(source, target)
@@ -208,9 +214,4 @@ def _mount(command: Command, spec: Spec, materials: Materials) -> None:
         if mount.image:
             command.bind(materials.images[mount.image].root, mount.target)
         else:
-            command.add(*_tmpfs(mount.target, materials))
-
-
-def _tmpfs(target: str, materials: Materials) -> list[str]:
-    """Its files are memory that no kill frees, so they may not fill the limit."""
-    return ["--perms", "1777", "--size", str(materials.memory * limits.MIB // 2), "--tmpfs", target]
+            command.tmpfs(mount.target, materials.tmpfs_bytes)

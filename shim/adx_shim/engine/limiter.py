@@ -15,6 +15,8 @@ from adx_shim import limits
 from adx_shim.engine.cgroups import Allowance, Cgroups, Group
 from adx_shim.spec import Resources
 
+_USUAL_PID_MAX = 32_768
+
 log = logging.getLogger(__name__)
 
 
@@ -93,18 +95,21 @@ class Limiter:
 
 def _share_of_machine(own: Group | None, cores: int, taken: int) -> Allowance:
     """What all environments may use together. The rest is left to the service and the machine."""
-    memory = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), own and own.ceiling("memory")]
-    tasks = [int(Path("/proc/sys/kernel", name).read_text()) for name in ("pid_max", "threads-max")]
+    memory: list[int | None] = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    tasks: list[int | None] = []
+    with contextlib.suppress(OSError):  # A container may hide any of these.
+        tasks += (int(Path("/proc/sys/kernel", name).read_text()) for name in ("pid_max", "threads-max"))
+    with contextlib.suppress(OSError):
+        memory.append(own.ceiling("memory") if own else None)
+        tasks.append(own.ceiling("pids") if own else None)
     if (of_user := resource.getrlimit(resource.RLIMIT_NPROC)[0]) != resource.RLIM_INFINITY:
         # The user may only be busy for the moment.
         tasks.append(max(of_user - taken, of_user // 4))
-    if own and (of_group := own.ceiling("pids")):
-        tasks.append(of_group)
     mebibytes = min(filter(None, memory)) // limits.MIB
     return Allowance(
         cores * 1000,
         max(mebibytes - limits.SERVICE_MEMORY, mebibytes // 2),
-        int(min(tasks) * limits.ENVIRONMENTS_SHARE_OF_PROCESSES),
+        int(min(filter(None, tasks), default=_USUAL_PID_MAX) * limits.ENVIRONMENTS_SHARE_OF_PROCESSES),
     )
 
 
