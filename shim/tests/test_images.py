@@ -139,7 +139,7 @@ def test_with_poorer_tools_the_shim_serves_and_names_the_remedy(new_shim, regist
         (tmp_path / program).symlink_to(shutil.which(program))
     # It lacks the options that came after 0.6.
     (old := tmp_path / "bwrap").write_text(
-        '#!/bin/sh\ncase "$*" in --help) exit;; *--size*|*--overlay*) echo Unknown option >&2; exit 1;; esac\n'
+        '#!/bin/sh\ncase "$*" in --help) exit;; *--size*|*--overlay*) echo Unknown >&2; exit 1;; esac\n'
         f'exec {shutil.which("bwrap")} "$@"'
     )
     old.chmod(0o755)
