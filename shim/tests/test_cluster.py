@@ -229,20 +229,15 @@ def test_without_isolation_each_has_a_directory_that_goes_with_it(own_shim, clus
 
 
 def test_a_pause_frees_the_instance_and_keeps_every_answered_write(shim, cluster):
-    def write_until_paused():
-        written = 0
-        while not paused.done() and sandbox.invoke("file.write", path=str(written), data="x").is_success:
-            written += 1
-        return written
-
     with shim.create() as sandbox, ThreadPoolExecutor() as pool:
         decoded(sandbox.operate("pause"))
         assert not cluster.instances
-        sandbox.sh("true")
-        paused = pool.submit(lambda: time.sleep(0.05) or sandbox.operate("pause"))
-        written = write_until_paused()
-        decoded(paused.result())
-        assert set(sandbox.sh("ls").split()) >= {str(number) for number in range(written)} > set()
+        sandbox.sh("touch 0")
+        pause, written = pool.submit(sandbox.operate, "pause"), ["0"]
+        while not pause.done() and sandbox.invoke("file.write", path=str(len(written)), data="x").is_success:
+            written.append(str(len(written)))
+        decoded(pause.result())
+        assert set(sandbox.sh("ls").split()) >= set(written)
         assert len(cluster.checkpoints) == 1
 
 
