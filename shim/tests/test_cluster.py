@@ -151,7 +151,7 @@ def test_a_lossy_network_neither_loses_nor_repeats_a_call(shim, cluster):
 @thorough
 def test_a_long_outage_fails_calls_and_keeps_files_and_a_delete_is_made_up(own_shim, cluster):
     shim = own_shim(command=IMPATIENT)
-    with shim.create() as kept:
+    with shim.create(name="root") as kept:
         deleted = shim.create()
         kept.sh("echo kept > file")
         cluster.fail(down=True)

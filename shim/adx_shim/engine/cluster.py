@@ -76,7 +76,9 @@ class Cluster:
     def release_orphans(self, collections: Iterable[Path]) -> None:
         """Free what a crash left on the cluster: whatever no pointer below `collections` leads to."""
         try:
-            pointers = [Pointer.read(file.parent) for top in collections for file in top.rglob(FILES)]
+            # An environment may itself have that name, so the search starts inside the homes.
+            found = [file for top in collections for file in top.glob(f"*/**/{FILES}")]
+            pointers = [Pointer.read(file.parent) for file in found]
         except (OSError, msgspec.DecodeError) as error:
             log.error("nothing is freed on the cluster, because a file named %s is damaged: %s", FILES, error)
             return
