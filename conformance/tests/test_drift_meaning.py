@@ -130,6 +130,7 @@ WIDER = r"""
 {type: array, items: {type: integer}, minItems: 2} => {type: array, items: {type: integer}, minItems: 1}
 {type: array, prefixItems: [{type: string}, {type: integer}]} => {type: array, prefixItems: [{type: string}]}
 {type: array, contains: {const: 1}} => {type: array, contains: {type: integer}}
+{patternProperties: {'^x-': {type: integer}}} => {patternProperties: {'^x-': {type: number}}}
 {type: object, propertyNames: {maxLength: 2}} => {type: object, propertyNames: {maxLength: 3}}
 {additionalProperties: {type: string}} => {additionalProperties: {type: string}, properties: {a: {type: [string, integer]}}}
 {required: [a], properties: {a: {type: string}}} => {required: [a]}

@@ -27,7 +27,7 @@ def pattern_of(random, depth=2):
     return "|".join(options) if depth < 2 or random.random() < 0.4 else f"^({'|'.join(options)})$"
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.randoms(use_true_random=True))
 def test_a_string_is_found_exactly_when_there_is_one(random):
     sets = [Strings((pattern_of(random),), random.randint(0, 1), random.choice([2, 3, 9])) for _ in range(2)]

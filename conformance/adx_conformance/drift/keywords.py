@@ -26,6 +26,7 @@ _CONDITIONS = frozenset({"if", "maxContains", "minContains", "patternProperties"
 # Each format, and one that has all its values.
 _WIDER_FORMATS = {
     ("float", "double"),
+    ("int32", "double"),
     ("uri", "uri-reference"),
     ("uri", "iri"),
     ("uri", "iri-reference"),

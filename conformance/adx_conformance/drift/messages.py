@@ -127,36 +127,16 @@ class Messages:
 
     def _value_edits(self, old: Parameter, new: Parameter, spot: Spot) -> Iterator[Edit]:
         """For a parameter or a header."""
-        holders = old.notes, new.notes
-        yield from note_edits(*holders, spot, without=_STYLE + _ALLOWANCES)
-        for key in _ALLOWANCES:
-            if (key in old.notes) != (key in new.notes):
-                shown = [named(key, notes.get(key, NOTHING)) for notes in holders]
-                yield Edit(
-                    "constraint-added" if key in old.notes else "constraint-removed",
-                    spot,
-                    holders,
-                    key,
-                    *shown,
-                )
-        sides = self._sides(old.schema, new.schema, spot)
-        styles = [{key: notes[key] for key in _STYLE if key in notes} for notes in holders]
-        if styles[0] != styles[1] and any(
-            _wire(old, shape) != _wire(new, shape) for shape in _shapes(old.schema)
-        ):
-            shown = [canonical(style) if style else "the default style" for style in styles]
-            key = next(key for key in _STYLE if styles[0].get(key) != styles[1].get(key))
-            yield Edit("style-changed", spot, holders, key, *shown)
-        if not sides:
+        yield from note_edits(old.notes, new.notes, spot, without=_STYLE + _ALLOWANCES)
+        yield from _style_edits(old, new, spot)
+        if not (sides := self._sides(old.schema, new.schema, spot)):
             return
-        if "mediaType" in new.notes:
-            yield from schema_edits(*sides, spot)
-        elif (
-            spot.side == "request" and _shapes(old.schema) == {"scalar"} and _shapes(new.schema) == {"array"}
-        ):
+        as_text = "mediaType" not in new.notes
+        into_list = (_shapes(old.schema), _shapes(new.schema)) == ({"scalar"}, {"array"})
+        if as_text and into_list and spot.side == "request":
             yield from _into_list(*sides, spot)
         else:
-            yield from schema_edits(*sides, spot, as_text=True)
+            yield from schema_edits(*sides, spot, as_text=as_text)
 
     def _content_edits(self, old: Body | Response, new: Body | Response, spot: Spot) -> Iterator[Edit]:
         holders = old.notes, new.notes
@@ -218,6 +198,19 @@ def _headers(response: Response) -> dict[str, Parameter]:
         )
         for name, schema in response.headers.items()
     }
+
+
+def _style_edits(old: Parameter, new: Parameter, spot: Spot) -> Iterator[Edit]:
+    holders = old.notes, new.notes
+    for key in _ALLOWANCES:
+        if (key in old.notes) != (key in new.notes):
+            rule = "constraint-added" if key in old.notes else "constraint-removed"
+            yield Edit(rule, spot, holders, key, *(named(key, notes.get(key, NOTHING)) for notes in holders))
+    changed = [key for key in _STYLE if old.notes.get(key) != new.notes.get(key)]
+    if changed and any(_wire(old, shape) != _wire(new, shape) for shape in _shapes(old.schema)):
+        styles = ({key: notes[key] for key in _STYLE if key in notes} for notes in holders)
+        shown = (canonical(style) if style else "the default style" for style in styles)
+        yield Edit("style-changed", spot, holders, changed[0], *shown)
 
 
 def _shapes(schema: Schema) -> set[str]:

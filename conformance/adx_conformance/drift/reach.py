@@ -99,7 +99,7 @@ def _in_response(sign: Sign, operation: Operation, edit: Edit) -> bool:
     if edit.spot.pointer:
         return _overlaps(steps, edit.spot.pointer)
     # A change to a whole answer concerns a sign only if that answer has the sign's field.
-    answer = canonical(operation.responses[status].content)
+    answer = canonical(operation.responses[status].content) if status in operation.responses else ""
     return all(f"{canonical(step)}: " in answer for step in steps if "*" not in step)
 
 

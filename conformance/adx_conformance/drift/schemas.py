@@ -88,7 +88,7 @@ class _Walk:
                     echoes[0], found_effect=_effect_of(echoes), sealed=any(each.sealed for each in echoes)
                 )
             )
-        if any(edit.effect and not edit.sealed and not _is_echo(edit) for edit in edits):
+        if any(map(_is_worth_a_proof, edits)):
             possible = proofs.possible(scene.old, scene.new, as_text=self.as_text)
             edits = edits if possible == Effect.BOTH else list(_within(possible, edits))
         return [edit if edit.scene or _is_echo(edit) else replace(edit, scene=scene) for edit in edits]
@@ -251,6 +251,11 @@ def _within(possible: Effect, edits: list[Edit]) -> Iterator[Edit]:
             yield edit
         elif edit.effect & possible:
             yield replace(edit, found_effect=edit.effect & possible)
+
+
+def _is_worth_a_proof(edit: Edit) -> bool:
+    """A new optional field is the commonest edit, and has the same class whatever is proved."""
+    return bool(edit.effect) and not (edit.sealed or _is_echo(edit) or edit.rule == "field-added")
 
 
 def _is_echo(edit: Edit) -> bool:

@@ -139,16 +139,18 @@ class _Examples:
             return
         step, types = pointer[0], allowed_types(self._meaning.resolve(written))
         for schema in self._choices(written, depth, pointer):
-            fields = schema.get("properties", {})
-            if (
-                "object" in types & allowed_types(schema)
-                and (least := self._least(schema, depth)) is not None
-            ):
-                name = _fresh(fields, 1)[0] if step == "*" else step
-                part = schema_of(schema, name)
-                yield from (least | {name: each} for each in self.around(part, pointer[1:], inner, depth))
-                if step == "*" and len(pointer) == 1 and isinstance(inner, str) and "propertyNames" in schema:
-                    yield from (least | {inner: each} for each in self._valid(part, 1, depth))
+            least = self._least(schema, depth) if "object" in types & allowed_types(schema) else None
+            if least is not None:
+                for name in _other_names(schema) if step == "*" else [step]:
+                    beside = (
+                        self._least(schema, depth, schema.get("dependentRequired", {}).get(name, ())) or least
+                    )
+                    values = self.around(_field(schema, name), pointer[1:], inner, depth)
+                    yield from (beside | {name: each} for each in values)
+                if tuple(pointer) == ("*",) and isinstance(inner, str) and "propertyNames" in schema:
+                    yield from (
+                        least | {inner: each} for each in self._valid(_field(schema, inner), 1, depth)
+                    )
             if "array" in allowed_types(schema) and (step == "*" or step.isdecimal()):
                 at = len(schema.get("prefixItems", ())) if step == "*" else int(step)
                 items = self._items(schema, max(at + 1, schema.get("minItems", 0)), depth) or [None] * (
@@ -213,7 +215,7 @@ class _Examples:
         if len(canonical(names)) > _LONGEST:
             return None
         for name in names:
-            part = schema_of(schema, name)
+            part = _field(schema, name)
             if not (values := self._valid(part, 1, depth + 1)):
                 return None
             least[name] = values[0]
@@ -221,7 +223,7 @@ class _Examples:
 
     def _objects(self, schema: Schema, depth: int) -> Iterator[dict[str, Any]]:
         fields = list(schema.get("properties", ()))
-        for more in ([], *([name] for name in fields), fields, _fresh(fields, 1)):
+        for more in ([], *([name] for name in (*fields, *_other_names(schema))), fields):
             if (found := self._least(schema, depth, more)) is not None:
                 yield found
             elif not more:
@@ -246,6 +248,19 @@ class _Examples:
             if "contains" in schema:
                 wanted = self._meaning.of(schema["contains"], schema.get("items", ANYTHING))
                 yield from ([*items[1:], each] for each in self._valid(wanted, 1, depth + 1))
+
+
+def _field(schema: Schema, name: str) -> Part:
+    patterns: dict[str, Part] = schema.get("patternProperties", {})
+    matching = (part for pattern, part in patterns.items() if proofs.matches(pattern, name))
+    return schema_of(schema, name) or next(matching, schema_of(schema, name))
+
+
+def _other_names(schema: Schema) -> list[str]:
+    """A name that is not among the properties, and one for each pattern."""
+    patterns = (strings.Strings((pattern,)) for pattern in schema.get("patternProperties", ()))
+    matching = [name for each in patterns for name in islice(_strings(each, strings.NO_STRINGS), 1)]
+    return [*_fresh(schema.get("properties", ()), 1), *matching]
 
 
 def _item(schema: Schema, at: int) -> Part:
