@@ -11,7 +11,6 @@ from adx_reports.change import Change, Waiver
 
 FORMAT = 2
 
-TargetName = str
 # Which file of the allowlist an entry is in. Any other file is `known`.
 EntryKind = Literal["known", "design", "execd", "shim"]
 Verdict = Literal["pass", "fail", "error"]
@@ -174,9 +173,6 @@ class Gap(Struct, frozen=True, kw_only=True):
     target: str
     reason: str
     steps: Count = 0
-
-
-Skipped = Gap
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):

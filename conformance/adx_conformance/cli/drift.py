@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from adx_conformance.drift.rules import FAILING
-from adx_conformance.profiles import PROFILES
+from adx_conformance.run.settings import PROFILE_NAMES
 
 
 @click.command()
@@ -34,7 +34,7 @@ from adx_conformance.profiles import PROFILES
 )
 @click.option(
     "--profile",
-    type=click.Choice(list(PROFILES)),
+    type=click.Choice(PROFILE_NAMES),
     default="full",
     show_default=True,
     help="The operations that count as declared.",
@@ -60,8 +60,9 @@ def drift(
 
     NEW and OLD are each a folder, an agent-dx checkout, a lock, or the contract's files or URLs.
     """
-    from adx_conformance.allowlist import load as load_entries
     from adx_conformance.drift.review import review
+    from adx_conformance.operations.catalogue import PROFILES
+    from adx_conformance.verdict.allowlist import load as load_entries
     from adx_reports.drift import FORMATS
 
     found = review(

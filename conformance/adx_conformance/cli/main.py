@@ -4,10 +4,11 @@ import io
 import os
 import sys
 import traceback
-from typing import Any
 
 import click
 
+from adx_conformance.cli import configuration
+from adx_conformance.cli.baseline import baseline
 from adx_conformance.cli.drift import drift
 from adx_conformance.cli.lock import lock
 from adx_conformance.cli.record import record
@@ -21,7 +22,7 @@ from adx_reports.text import plain_lines
 class Commands(click.Group):
     """Exit code 1 is a verdict, so no failure of the tool itself may end with it."""
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit):
@@ -37,16 +38,18 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[run, replay, record, report, drift, lock],
+    commands=[run, baseline, replay, record, report, drift, lock],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="adx-conformance")
-def main() -> None:
-    """Hold the ADX shim and execd against their contract, and against each other.
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Hold ADX servers against their contract, and against execd.
 
-    Exit codes: 0 holds; 1 a new finding, a stale entry, an operation that never succeeded, or drift;
-    2 could not run.
+    Options may also stand in adx-conformance.toml. Exit codes: 0 holds; 1 a new finding, a stale entry, a
+    supported operation that never succeeded or was never sent, or drift; 2 could not run.
     """
+    context.default_map = configuration.defaults(main.commands)
     # Findings hold any character, and a terminal that lacks one must not cost the verdict.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
 
-from adx_conformance.profiles import PROFILES
-from adx_conformance.settings import Settings
+from adx_conformance.drift.rules import FAILING
+from adx_conformance.run.settings import PROFILE_NAMES, Settings
 
 _DEFAULT = Settings()
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -24,14 +23,43 @@ _OPTIONS = {
         multiple=True,
         help="What --contract must not drift from.  [default: the built-in lock]",
     ),
+    "base_ref": click.option(
+        "--base-ref", metavar="REF", help="Hold --contract to its own files at this git ref."
+    ),
+    "waivers": click.option(
+        "--waivers", type=_FILE, help="Accepted changes of the contract, as for `drift`."
+    ),
+    "fail_on": click.option(
+        "--fail-on",
+        type=click.Choice(list(FAILING)),
+        default=_DEFAULT.fail_on,
+        show_default=True,
+        help="The mildest class of drift that fails the run.",
+    ),
+    "target": click.option(
+        "--target",
+        metavar="NAME=URL",
+        multiple=True,
+        help="A server of your own. Its token goes in ADX_TOKEN_<NAME>. Repeatable.",
+    ),
+    "supports": click.option(
+        "--supports",
+        metavar="OPERATION",
+        multiple=True,
+        help="What it implements: names or globs, `!` before those to leave out, "
+        "`NAME=` before those of one target. Repeatable.  [default: all]",
+    ),
+    "like": click.option(
+        "--like",
+        type=click.Choice(["execd"]),
+        help="Hold each --target to execd where the contract is silent.",
+    ),
     "shim": click.option("--shim", metavar="URL", help="A running shim.  [default: start one]"),
     "shim_token": click.option("--shim-token", envvar="ADX_SHIM_TOKEN", show_envvar=True, help="Its token."),
     "dialect": click.option(
         "--dialect",
         type=click.Choice(["py", "execd"]),
-        default=_DEFAULT.dialect,
-        show_default=True,
-        help="The dialect that the shim must speak.",
+        help="The dialect that the shim must speak. With --target, it starts the shim too.  [default: py]",
     ),
     "isolation": click.option(
         "--isolation",
@@ -49,7 +77,7 @@ _OPTIONS = {
         show_envvar=True,
         help="Its token or API key.",
     ),
-    "image": click.option("--image", help="The image for environments on an ADX platform."),
+    "image": click.option("--image", help="The image for environments on a platform or a --target."),
     "ca_file": click.option("--ca-file", type=_FILE, help="Trust this CA for https targets."),
     "allow_remote": click.option(
         "--allow-remote", is_flag=True, help="Allow targets that are not on loopback."
@@ -73,7 +101,7 @@ _OPTIONS = {
     ),
     "profile": click.option(
         "--profile",
-        type=click.Choice(list(PROFILES)),
+        type=click.Choice(PROFILE_NAMES),
         default=_DEFAULT.profile,
         show_default=True,
         help="What the servers declare: `core` is three endpoints and six actions.",
@@ -98,11 +126,15 @@ _OPTIONS = {
         default=_DEFAULT.budget,
         help="After the usual cases, go on with new ones until the run has taken this long.",
     ),
+    "fail_fast": click.option("--fail-fast", is_flag=True, help="Stop at the first new finding."),
 }
 
 
-def settings_options(*, without: str = "") -> Callable[[Any], Any]:
-    def decorate(command: Any) -> Any:
+Command = Callable[..., None]
+
+
+def settings_options(*, without: str = "") -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
         for name, option in reversed(_OPTIONS.items()):
             command = command if name in without.split() else option(command)
         return command

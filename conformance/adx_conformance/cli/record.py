@@ -7,32 +7,38 @@ from typing import Any
 import click
 
 from adx_conformance.cli.options import settings_options
-from adx_conformance.settings import Settings
+from adx_conformance.run.settings import Settings
 
 
 @click.command()
-@settings_options(without="base shim shim_token dialect isolation allowlist budget")
+@settings_options(
+    without="base base_ref waivers fail_on target supports like "
+    "shim shim_token dialect allowlist budget fail_fast"
+)
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
     default="execd.jsonl",
     show_default=True,
-    help="The file to write, for `run --recordings`.",
+    help="The file to write, for `run --recordings`. It is compressed if its name ends in .gz.",
 )
-def record(out: Path, **options: Any) -> None:
+@click.option("--provenance", metavar="TEXT", help="What the server was built from. Reports quote it.")
+def record(out: Path, provenance: str | None, **options: Any) -> None:
     """Record a live execd's answers to the recorded scenarios and to generated ones."""
     if not options["execd"]:
         raise click.UsageError("Missing option '--execd'.")
-    from adx_conformance.plan import make_plan
-    from adx_conformance.progress import progress_shown
-    from adx_conformance.recorder import Recorder
-    from adx_conformance.tasks import run_to_end
+    from msgspec.structs import replace
+
+    from adx_conformance.run.plan import make_plan
+    from adx_conformance.run.progress import progress_shown
+    from adx_conformance.run.recorder import Recorder
+    from adx_conformance.run.tasks import run_to_end
     from adx_reports.text import plain
 
     plan = make_plan(Settings(**options))
     with progress_shown() as progress:
-        recorder = Recorder(plan, progress)
-        run_to_end(recorder.record(out))
+        recorder = Recorder(replace(plan, connections=plan.connections[1:]), progress)
+        run_to_end(recorder.record(out, provenance))
     click.echo(f"Recorded {len(recorder.recorded)} scenarios in {plain(str(out))}")
     for reason, count in Counter(recorder.not_recorded.values()).most_common():
-        click.echo(f"  {count} not recorded anew: {reason}")
+        click.echo(plain(f"  {count} not recorded anew: {reason}"))

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from adx_conformance.allowlist import Entry, Sign
-from adx_conformance.checks.difference import WHOLE_ANSWER
 from adx_conformance.contract.model import Operation
 from adx_conformance.contract.source import canonical
 from adx_conformance.drift.edits import Edit
 from adx_conformance.values import pointers
+from adx_conformance.values.difference import WHOLE_ANSWER
+from adx_conformance.verdict.allowlist import Entry, Sign
 
 Entries = Sequence[Entry]
 
@@ -60,7 +60,7 @@ def _affects(entry: Entry, signs: list[Sign], operation: Operation, edit: Edit, 
 
 
 def _in_request(sign: Sign, edit: Edit) -> bool:
-    fields = [pointers.split(sign.pointer)] if sign.check == "accepts-invalid" else []
+    fields = list(map(pointers.split, sign.pointers)) if sign.check == "accepts-invalid" else []
     for at, wanted in sign.when.items():
         match pointers.split(at):
             case ["request", "json", *rest]:
@@ -92,15 +92,15 @@ def _in_response(sign: Sign, operation: Operation, edit: Edit) -> bool:
         statuses = (sign.value, sign.expected) if sign.check in WHOLE_ANSWER else ()
         return any(fnmatchcase(str(seen), status.replace("X", "?")) for seen in statuses)
     if part.startswith("header "):
-        return sign.check == "header" and part.removeprefix("header ") in sign.pointer.lower()
+        return sign.check == "header" and part.removeprefix("header ") in " ".join(sign.pointers).lower()
     if part or sign.check in WHOLE_ANSWER or sign.check == "header":
         return False
-    steps = pointers.split(sign.pointer)
+    places = list(map(pointers.split, sign.pointers))
     if edit.spot.pointer:
-        return _overlaps(steps, edit.spot.pointer)
+        return any(_overlaps(steps, edit.spot.pointer) for steps in places)
     # A change to a whole answer concerns a sign only if that answer has the sign's field.
     answer = canonical(operation.responses[status].content) if status in operation.responses else ""
-    return all(f"{canonical(step)}: " in answer for step in steps if "*" not in step)
+    return any(all(f"{canonical(step)}: " in answer for step in steps if "*" not in step) for steps in places)
 
 
 def _overlaps(pattern: Sequence[str], pointer: Sequence[str]) -> bool:

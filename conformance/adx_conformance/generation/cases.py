@@ -1,141 +1,179 @@
-"""Raw cases from Schemathesis. This is the only module that touches it, or Hypothesis.
+"""Raw cases for each operation. A raw case is not safe to send: it must be bound first.
 
-A raw case is not safe to send: it must be bound first.
+Those of the built-in contract and the default seed are drawn once and shipped. All others are drawn by a
+second process, which runs beside the exchanges and can be stopped at once.
 """
 
+import asyncio
+import contextlib
+import gzip
+import hashlib
+import os
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from functools import cache
-from typing import Any
+from pathlib import Path
+from random import Random
 
-import hypothesis
 import msgspec
-import schemathesis
-from hypothesis.internal import charmap
-from hypothesis.internal.conjecture import providers
-from hypothesis.internal.intervalsets import IntervalSet
 from msgspec import UNSET, Struct
-from schemathesis.core import NotSet
+from msgspec.structs import replace
 
-from adx_conformance.contract.model import JSON, Operation
+from adx_conformance.contract.model import JSON, Operation, Schema
+from adx_conformance.scenarios.library import FIXTURES
+from adx_conformance.values.errors import CannotRun
+from adx_conformance.values.processes import as_child
 
-Mode = schemathesis.GenerationMode
-FUZZED = {Mode.POSITIVE: 30, Mode.NEGATIVE: 10}
+SHIPPED = FIXTURES / "cases.json.gz"
+# Create, the largest operation, takes 3 s on an idle machine.
+DRAW_SECONDS = 60
+MAX_LINE_BYTES = 64 * 2**20
+# How many references deep a recursive schema is followed.
+RECURSION = 2
 
 
 class Case(Struct, frozen=True, kw_only=True):
-    query: dict[str, Any] = {}
-    headers: dict[str, Any] = {}
-    # JSON, or bytes that are not.
-    body: Any = UNSET
+    query: dict[str, object] = {}
+    headers: dict[str, object] = {}
+    body: object = UNSET
+    # In hex, a body that is not JSON.
+    malformed: str | None = None
 
 
-def isolate(scratch: str) -> None:
-    """Call once, in a process that does nothing else."""
-    hypothesis.configuration.set_hypothesis_home_dir(scratch)
-    # Hypothesis mixes in string literals from our own source, which would make a seed's requests depend on
-    # how the package is installed.
-    providers._get_local_constants = lambda: providers._local_constants
-    # With no cache to read, it takes two seconds to find that UTF-8 has everything but surrogates.
-    utf8 = IntervalSet([(0, 0xD7FF), (0xE000, sys.maxunicode)]), IntervalSet([])
-    measure = charmap.intervals_from_codec
-    charmap.intervals_from_codec = cache(lambda codec: utf8 if codec == "utf-8" else measure(codec))
+class Drawn(Struct, frozen=True):
+    boundary: list[Case] = []
+    random: list[Case] = []
+    failure: str = ""
 
 
-def cases(operation: Operation, seed: int) -> Iterator[Case]:
-    """Every boundary and wrong type of each field, then random cases, valid and invalid."""
-    covered = _as_schemathesis(operation, full=False)
-    schema = covered.schema
-    schema.config.phases.coverage.unexpected_methods = set()
-    schema.config.seed = seed
-    generation = schema.config.generation
-    drawn = schema.iter_coverage_cases(covered, generation_modes=list(Mode), generation_config=generation)
-    yield from _one_field_each([_plain(case) for case in drawn], operation)
-    fuzzed = _as_schemathesis(operation, full=True)
-    for mode, count in FUZZED.items():
-        yield from map(_plain, _draw(fuzzed.as_strategy(generation_mode=mode), count, seed))
+def order_for(operation: Operation, seed: str) -> bytes:
+    """All that the cases depend on. One seed for each operation lets `--only` draw what a whole run does."""
+    documents = {part: _document(operation, with_args=part == "random") for part in ("boundary", "random")}
+    return msgspec.json.encode(documents | {"seed": Random(f"{seed}/{operation.id}").getrandbits(32)})
 
 
-def _one_field_each(drawn: list[Case], operation: Operation) -> Iterator[Case]:
-    """Each case changes one field of a body that has them all. Create refuses some fields when together,
-    which would be the answer to every case, so the optional fields that a case is not about are left out."""
-    whole, seen = drawn[0].body if drawn else UNSET, set()
+def key_of(order: bytes) -> str:
+    return hashlib.sha256(order).hexdigest()[:16]
+
+
+@cache
+def shipped() -> dict[str, msgspec.Raw]:
+    return msgspec.json.decode(gzip.decompress(SHIPPED.read_bytes()), type=dict[str, msgspec.Raw])
+
+
+async def drawn(operations: Sequence[Operation], seed: str) -> AsyncGenerator[tuple[Operation, Drawn]]:
+    orders = [order_for(operation, seed) for operation in operations]
+    async with contextlib.aclosing(
+        draw([order for order in orders if key_of(order) not in shipped()])
+    ) as fresh:
+        for operation, order in zip(operations, orders, strict=True):
+            key = key_of(order)
+            line = shipped()[key] if key in shipped() else await anext(fresh)
+            yield operation, msgspec.json.decode(line, type=Drawn)
+
+
+async def draw(orders: list[bytes]) -> AsyncGenerator[bytes]:
+    """One line of JSON for each order. An order that takes too long is given up, and the rest go on."""
+    while orders:
+        async with _worker(orders) as lines:
+            while orders:
+                orders = orders[1:]
+                try:
+                    line = await asyncio.wait_for(lines.readline(), DRAW_SECONDS)
+                except TimeoutError:
+                    yield msgspec.json.encode(Drawn(failure=f"no case was found within {DRAW_SECONDS} s"))
+                    break
+                if not line.startswith(b"{"):
+                    said = (line + await lines.read()).decode(errors="replace")
+                    raise CannotRun(f"could not generate cases: {said[-1500:].strip()}")
+                yield line
+
+
+@contextlib.asynccontextmanager
+async def _worker(orders: list[bytes]) -> AsyncGenerator[asyncio.StreamReader]:
+    # Hypothesis takes two seconds to make its tables of Unicode, and keeps them here.
+    tables = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "adx-conformance")
+    with (
+        tempfile.TemporaryDirectory(prefix="adx-generation-") as folder,
+        Path(__file__).with_name("worker.py").open() as script,
+    ):
+        Path(folder, "orders").write_bytes(b"\n".join(orders))
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-Wignore", "-", "orders", str(tables)),
+            stdin=script,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+            cwd=folder,
+            env=os.environ | {"PYTHONHASHSEED": "0"},
+            limit=MAX_LINE_BYTES,
+            start_new_session=True,
+            preexec_fn=as_child,
+        )
+        assert process.stdout
+        try:
+            yield process.stdout
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+            await process.communicate()
+
+
+def distinct(operation: Operation, cases: Drawn) -> Iterator[Case]:
+    """Each boundary case changes one field of a body that has them all. Create refuses some fields when
+    together, which would answer every case, so optional fields that a case is not about are left out."""
+    whole, seen = cases.boundary[0].body if cases.boundary else UNSET, set()
     required = (operation.request or {}).get("required", ())
-    for case in drawn:
-        if (
-            not operation.actions
-            and isinstance(case.body, dict)
-            and isinstance(whole, dict)
-            and len(case.body) > 2
-        ):
-            kept = {
-                key: value
-                for key, value in case.body.items()
-                if key in required or repr(value) != repr(whole.get(key, UNSET))
-            }
-            case = msgspec.structs.replace(case, body=kept)
+    for case in cases.boundary:
+        body = case.body
+        if not operation.actions and isinstance(body, dict) and isinstance(whole, dict) and len(body) > 2:
+            changed = [
+                key for key in body if key in required or repr(body[key]) != repr(whole.get(key, UNSET))
+            ]
+            case = replace(case, body={key: body[key] for key in changed})
         if (spelling := repr(case)) not in seen:
             seen.add(spelling)
             yield case
+    yield from cases.random
 
 
-def _draw(strategy: Any, count: int, seed: int) -> list[Any]:
-    drawn: list[Any] = []
-
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=count,
-        database=None,
-        deadline=None,
-        derandomize=False,
-        phases=[hypothesis.Phase.generate],
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(strategy)
-    def collect(case: Any) -> None:
-        drawn.append(case)
-
-    try:
-        collect()
-    except (hypothesis.errors.Unsatisfiable, schemathesis.core.control.SkipTest):
-        # An operation that takes no input has no invalid case.
-        return []
-    return drawn
-
-
-def _as_schemathesis(operation: Operation, *, full: bool) -> Any:
+def _document(operation: Operation, *, with_args: bool) -> Schema:
     """Ids in the path are left out, since only those that a run made may be sent."""
-    described: dict[str, Any] = {"responses": {"200": {"description": ""}}}
+    described: Schema = {"responses": {"200": {"description": ""}}}
     described["parameters"] = [
-        {
-            "name": parameter.name,
-            "in": parameter.location,
-            "required": parameter.required,
-            "schema": parameter.schema,
-        }
-        for parameter in operation.parameters
-        if parameter.location in {"query", "header"} and parameter.name != "Accept"
+        {"name": each.name, "in": each.location, "required": each.required, "schema": _finite(each.schema)}
+        for each in operation.parameters
+        if each.location in {"query", "header"} and each.name != "Accept"
     ]
-    schema = operation.request or {}
-    if operation.body and operation.request is not None:
-        if full and operation.actions:
+    if operation.body and (schema := operation.request) is not None:
+        if with_args and operation.actions and "args" in schema.get("properties", ()):
             # Left optional, `args` is missing from nearly half of the random cases.
             schema = {**schema, "required": sorted({*schema.get("required", ()), "args"})}
-        described["requestBody"] = {
-            "required": operation.body.required,
-            "content": {JSON: {"schema": schema}},
-        }
-    document = {
+        content = {JSON: {"schema": _finite(schema)}}
+        described["requestBody"] = {"required": operation.body.required, "content": content}
+    return {
         "openapi": "3.1.0",
         "info": {"title": operation.id, "version": "1"},
         "paths": {"/operation": {"post": described}},
-        "$defs": schema.get("$defs", {}),
     }
-    return schemathesis.openapi.from_dict(msgspec.json.decode(msgspec.json.encode(document)))["/operation"][
-        "POST"
-    ]
 
 
-def _plain(case: Any) -> Case:
-    body = UNSET if isinstance(case.body, NotSet) else case.body
-    return Case(query=dict(case.query or {}), headers=dict(case.headers or {}), body=body)
+def _finite(schema: Schema) -> object:
+    """Unroll a recursive schema. The generator's work grows too fast with the cycles that it follows."""
+    if "$defs" not in schema:
+        return schema
+
+    def unrolled(value: object, depth: int) -> object:
+        if isinstance(value, list):
+            return [unrolled(item, depth) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if isinstance(reference := value.get("$ref"), str):
+            target = schema["$defs"].get(reference.rpartition("/")[2], False)
+            return depth < RECURSION and unrolled(target, depth + 1)
+        kept = {key: unrolled(item, depth) for key, item in value.items() if key != "$defs"}
+        if isinstance(properties := kept.get("properties"), dict):
+            kept["properties"] = {name: item for name, item in properties.items() if item is not False}
+        return kept
+
+    return unrolled(schema, 0)

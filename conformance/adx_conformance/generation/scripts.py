@@ -1,43 +1,38 @@
-"""Arranges bound cases into scenarios: what each needs before it, and what shows its effect after it."""
+"""Arranges bound cases into scenarios: what each requires before it, and what shows its effect after it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import count
 from random import Random
-from typing import Any
 
 from msgspec.structs import replace
 
-from adx_conformance import profiles
-from adx_conformance.calls import Call, Router, violations
 from adx_conformance.contract.model import Operation
-from adx_conformance.generation import confinement, tree, vocabulary
 from adx_conformance.generation.binding import Binder
-from adx_conformance.generation.cases import Case, cases
-from adx_conformance.scenario import OWN, ROOT, Need, Request, Scenario, Step, invoke
+from adx_conformance.generation.cases import Case, Drawn, distinct
+from adx_conformance.operations import vocabulary
+from adx_conformance.operations.calls import Call, Router, violations
+from adx_conformance.operations.roles import MAX_WAIT
+from adx_conformance.operations.spec import Area, Requires
+from adx_conformance.scenarios import tree
+from adx_conformance.scenarios.scenario import (
+    API,
+    ROOT,
+    Need,
+    Origin,
+    Request,
+    Scenario,
+    Step,
+    invoke,
+    manage,
+    upload,
+)
+from adx_conformance.values import pointers
 
-API = "/api/environment/v1"
 # Short, where a case changes state: once servers differ in that, the rest of a scenario tells little.
-CASES_PER_SCENARIO = {"valid": 6, "read-only": 30, "invalid": 60}
-# A valid case of these makes an environment, which costs as much as a hundred other requests.
-COSTLY = profiles.MANAGEMENT - profiles.READ_ONLY
-COSTLY_CASES = {"createEnvironment": 48}
-SEQUENCES, SEQUENCE_LENGTH = 8, 24
-ON_FILES = ("file.", "process.exec", "uploadFile", "downloadFile")
-LISTING = invoke("file.list", path=ROOT, depth=64)
-
-
-def _manage(method: str, path: str, request_id: str = "", makes: str | None = None, **body: Any) -> Step:
-    headers: dict[str, str | None] = {"X-ADX-Request-ID": request_id} if request_id else {}
-    request = Request(method=method, path=API + path, headers=headers)
-    return Step(request=replace(request, json=body) if method == "POST" and makes else request, makes=makes)
-
-
-def _resumes(case: Case) -> bool:
-    return "uploadId" in case.query and case.query.get("type") != "tar"
-
-
-def _within(environment: str, step: Step) -> Step:
-    return replace(step, request=replace(step.request, path=f"/direct/{environment}{step.request.path}"))
+CHANGING_CASES, READING_CASES, INVALID_CASES = 6, 30, 60
+# Without these, a lenient server acts on the command or shell that has no name, which all scenarios share.
+IDENTITY = {"/args", "/args/command_id", "/args/pid", "/args/session_id"}
+LISTING = replace(invoke("file.list", path=ROOT, depth=64), probe=True)
 
 
 class Script:
@@ -46,30 +41,39 @@ class Script:
     def __init__(self, router: Router, random: Random) -> None:
         self.steps: list[Step] = []
         self.needs: set[Need] = set()
+        self.numbers = count(1)
         self._router = router
         self._random = random
-        self._numbers = count(1)
         self._made: dict[str, int] = {}
+        self._has_tree = False
 
     def add(self, binder: Binder, case: Case, *, valid: bool) -> None:
-        name = binder.operation.id
-        arrange: Callable[[Binder, Case, bool], None] = self._on_files
-        if name == "process.start":
-            arrange = self._start
-        elif name.startswith("process.") and name not in {"process.exec", "process.capabilities"}:
-            arrange = self._on_command
-        elif name.startswith("shell."):
-            arrange = self._on_shell
-        elif name in {"commitUpload", "getUploadStatus"} or (valid and _resumes(case)):
-            arrange = self._on_upload
-        elif name in profiles.MANAGEMENT:
-            arrange = self._on_lifecycle
+        arrangers: dict[Requires, Callable[[Binder, Case, bool], object]] = {
+            Requires.NOTHING: self._plain,
+            Requires.FILES: self._on_files,
+            Requires.UPLOAD: self._on_upload,
+            Requires.FINISHED_COMMAND: self._on_command,
+            Requires.RUNNING_COMMAND: self._on_command,
+            Requires.SHELL: self._on_shell,
+            Requires.SHELL_HISTORY: self._on_shell,
+        }
         binder.mischief = valid
-        arrange(binder, case, valid)
+        # What an action does that we have never seen stays inside one environment.
+        if not binder.spec.known and binder.spec.area is None and binder.spec.requires is Requires.NOTHING:
+            self.needs |= {Need.UNSHARED} if binder.spec.changes_state else set()
+        arrangers.get(binder.spec.requires, self._on_lifecycle)(binder, case, valid)
 
-    def _put(self, step: Step) -> Call:
+    def _put(self, step: Step, *, shown: bool = False) -> Call:
+        call = self._router.call(step.request)
         self.steps.append(step)
-        return self._router.call(step.request)
+        for probe in call.spec.shown_by(call.args) if shown and not violations(call) else ():
+            # Each operation id must be new, so a record leaves a `#` for its number.
+            headers = {
+                name: value and value.replace("#", str(next(self.numbers)))
+                for name, value in probe.request.headers.items()
+            }
+            self.steps.append(replace(probe, request=replace(probe.request, headers=headers), probe=True))
+        return call
 
     def _once(self, name: str, *steps: Step) -> int:
         """Take steps unless this scenario has already, and say where they begin."""
@@ -78,132 +82,109 @@ class Script:
             self.steps += steps
         return self._made[name]
 
-    def _on_files(self, binder: Binder, case: Case, valid: bool) -> None:
-        call = self._put(binder.step(case))
-        path = call.args.get("new_path", call.args.get("path"))
-        if valid and path and call.id in {"file.write", "file.write_chunk", "file.rename", "uploadFile"}:
-            self.steps += [invoke("file.read", path=path, binary=binary) for binary in (True, False)]
+    def _plain(self, binder: Binder, case: Case, valid: bool) -> None:
+        makes = binder.spec.makes
+        self._put(replace(binder.step(case), makes=makes and "@made"), shown=valid)
+        if makes and valid:
+            self.steps.append(
+                manage("DELETE", f"{makes[1].removeprefix(API)}/@made", f"drop-{next(self.numbers)}")
+            )
 
-    def _start(self, binder: Binder, case: Case, valid: bool) -> None:
-        call = self._put(binder.step(case))
-        command_id = call.args.get("command_id")
-        if valid and command_id:
-            self.steps.append(invoke("process.wait", command_id=command_id, timeout=confinement.MAX_WAIT))
+    def _on_files(self, binder: Binder, case: Case, valid: bool) -> None:
+        self._has_tree = True
+        if valid and "uploadId" in case.query and case.query.get("type") != "tar":
+            self._on_upload(binder, case, valid)
+        else:
+            self._put(binder.step(case), shown=valid)
 
     def _on_command(self, binder: Binder, case: Case, valid: bool) -> None:
         command = self._random.choice(list(vocabulary.FIXED_COMMANDS))
-        finish = invoke("process.wait", command_id="done", timeout=confinement.MAX_WAIT)
-        done = self._once(
-            "done", invoke("process.start", command_id="done", command=command, want_stdin=True), finish
+        start = invoke("process.start", command_id="done", command=command, want_stdin=True)
+        done = self._once("done", start, invoke("process.wait", command_id="done", timeout=MAX_WAIT))
+        args = pointers.resolve(case.body, "/args")
+        waits_for_ever = binder.spec.id == "process.wait" and not (
+            isinstance(args, dict) and "timeout" in args
         )
-        args = case.body.get("args", {}) if valid and isinstance(case.body, dict) else {}
-        waits_for_ever = binder.operation.id == "process.wait" and "timeout" not in args
         choice = self._random.choice(["done", "running", "running", "running", "unknown"])
         if not valid:
             # Whatever is wrong with it, a lenient server must not be left waiting on a running command.
-            choice = "running" if binder.operation.id == "process.stdin" else "done"
+            choice = "running" if binder.spec.requires is Requires.RUNNING_COMMAND else "done"
         if choice != "running" or waits_for_ever:
             self._put(
                 binder.step(case, pid_from=done, command_id="unknown" if choice == "unknown" else "done")
             )
             return
-        running = f"running-{next(self._numbers)}"
-        start = {"command": vocabulary.ECHO_INPUT, "want_stdin": True, "timeout": confinement.MAX_WAIT}
-        self._put(invoke("process.start", command_id=running, **start))
+        running = f"running-{next(self.numbers)}"
+        # A lenient server may act on an invalid end of input.
+        line = vocabulary.ECHO_INPUT if valid else vocabulary.OUTLAST_INPUT
+        listening = {"command": line, "want_stdin": True, "timeout": MAX_WAIT}
+        self._put(invoke("process.start", command_id=running, **listening))
         call = self._put(binder.step(case, pid_from=len(self.steps) - 1, command_id=running))
-        if not valid:
+        if not (valid and binder.spec.known):
             self._put(invoke("process.kill", command_id=running))
             return
         if call.id != "process.kill" and not call.args.get("eof"):
             self._put(invoke("process.send_stdin", command_id=running, data="end", eof=True))
-        self._put(invoke("process.wait", command_id=running, timeout=confinement.MAX_WAIT))
+        self._put(
+            replace(
+                invoke("process.wait", command_id=running, timeout=MAX_WAIT), probe=call.spec.changes_state
+            )
+        )
 
     def _on_shell(self, binder: Binder, case: Case, valid: bool) -> None:
-        name = binder.operation.id
-        if name == "shell.create":
-            self._put(binder.step(case))
-            return
-        session = f"session-{next(self._numbers)}" if valid and name == "shell.close" else "session"
-        settled = replace(invoke("shell.poll", session_id=session), settle=True)
+        session = f"session-{next(self.numbers)}" if valid and binder.spec.consumes else "session"
         opening = [invoke("shell.create", session_id=session, shell="/bin/sh")]
-        if name == "shell.poll":
-            commands = self._random.sample(list(vocabulary.SHELL_COMMANDS), len(vocabulary.SHELL_COMMANDS))
-            for command in commands:
+        if binder.spec.requires is Requires.SHELL_HISTORY:
+            settled = replace(invoke("shell.poll", session_id=session), settle=True)
+            for command in self._random.sample(
+                list(vocabulary.SHELL_COMMANDS), len(vocabulary.SHELL_COMMANDS)
+            ):
                 opening += [invoke("shell.run", session_id=session, command=command), settled]
         self._once(session, *opening)
         known = not valid or self._random.random() < 0.8
-        self._put(binder.step(case, session_id=session if known else "unknown"))
-        if valid and known and name != "shell.poll":
-            self._put(settled)
+        self._put(binder.step(case, session_id=session if known else "unknown"), shown=valid and known)
 
     def _on_upload(self, binder: Binder, case: Case, valid: bool) -> None:
-        path, size = f"{ROOT}/resumed-{next(self._numbers)}", self._random.randrange(1, 20)
-        self._put(_upload(f"path={path}&uploadId=part", self._random.randbytes(size)))
-        adds = binder.operation.id == "uploadFile"
+        self._has_tree = True
+        path, size = f"{ROOT}/resumed-{next(self.numbers)}", self._random.randrange(1, 20)
+        self._put(upload(f"path={path}&uploadId=part", self._random.randbytes(size)))
+        adds = binder.spec.requires is not Requires.UPLOAD
         upload_id = "part" if adds or not valid or self._random.random() < 0.85 else "unknown"
         total = str(size) if not valid or self._random.random() < 0.7 else ""
         self._put(binder.step(case, path=path, uploadId=upload_id, totalSize=total, offset=total))
         self._put(Step(request=Request(path=f"/upload/commit?path={path}&uploadId=part")))
-        self._put(invoke("file.read", path=path, binary=True))
+        self._put(replace(invoke("file.read", path=path, binary=True), probe=True))
 
     def _on_lifecycle(self, binder: Binder, case: Case, valid: bool) -> None:
-        name, number = binder.operation.id, next(self._numbers)
-        delete = _manage("DELETE", "/environments/@made")
-        if name == "createEnvironment":
-            self._put(replace(binder.step(case), makes="@made"))
-            self.steps += [delete] * valid
-            return
-        create = _manage("POST", "/environments", makes="@made")
-        self._once(f"environment-{number}" if name == "deleteEnvironment" else "environment", create)
-        if name in profiles.SNAPSHOTS - {"createSnapshot"}:
-            snapshot = _manage(
+        spec, number = binder.spec, next(self.numbers)
+        is_snapshot = spec.requires in {Requires.SNAPSHOT, Requires.PROTECTED_SNAPSHOT}
+        fresh = f"-{number}" if spec.consumes and (valid or not is_snapshot) else ""
+        self._once("environment" + fresh * (not is_snapshot), manage("POST", "/environments", makes="@made"))
+        if is_snapshot:
+            snapshot = manage(
                 "POST", "/environments/@made/snapshots", f"snapshot-{number}", "@snapshot", name="kept"
             )
-            self._once(f"snapshot-{number}" if name == "deleteSnapshot" else "snapshot", snapshot)
+            protect = manage("PUT", "/snapshot-protections/@snapshot", token=vocabulary.PROOF)
+            self._once(
+                f"snapshot{fresh}", snapshot, *[protect] * (spec.requires is Requires.PROTECTED_SNAPSHOT)
+            )
         pause, resume = (
-            _manage("POST", f"/environments/@made/{verb}", f"{verb}-{number}") for verb in ("pause", "resume")
+            manage("POST", f"/environments/@made/{verb}", f"{verb}-{number}") for verb in ("pause", "resume")
         )
-        before = {"resumeEnvironment": [pause], "reloadEnvironment": [pause, resume]}.get(name, [])
-        self._once(f"restore-point-{number}" if valid else "restore-point", *before)
-        environment, snapshot_id = (
-            ("@made", "@snapshot") if not valid or self._random.random() < 0.85 else ("@absent", "@absent")
-        )
+        before = {Requires.PAUSED_ENVIRONMENT: [pause], Requires.RESTORE_POINT: [pause, resume]}
+        self._once(f"restore-point-{number}" if valid else "restore-point", *before.get(spec.requires, []))
+        exists = not valid or self._random.random() < 0.85
+        environment, snapshot_id = ("@made", "@snapshot") if exists else ("@absent", "@absent")
         given = {"environmentId": environment, "instance_id": environment, "snapshotId": snapshot_id}
-        step = binder.step(
-            case, pid_from=None, **given | ({"name": "kept"} if name == "listSnapshots" else {})
-        )
-        self._put(replace(step, makes="@snapshot") if name == "createSnapshot" else step)
-        if valid and name == "pauseEnvironment":
-            self._put(resume)
-        if valid and name == "deleteEnvironment":
-            self._put(_within("@made", invoke("process.exec", cmd="true")))
+        step = binder.step(case, pid_from=None, **given | ({"name": "kept"} if is_snapshot else {}))
+        self._put(replace(step, makes="@snapshot") if spec.makes else step, shown=valid)
 
-    def interrupt(self) -> None:
-        """Take one step of the lifecycle, which the files must come through."""
-        number = next(self._numbers)
-        pause, resume, reload = (
-            _manage("POST", f"/environments/{OWN}/{verb}", f"{verb}-{number}")
-            for verb in ("pause", "resume", "reload")
-        )
-        snapshot = _manage("POST", f"/environments/{OWN}/snapshots", f"snapshot-{number}", "@snapshot")
-        clone = _manage("POST", "/environments", makes="@clone", snapshotId="@snapshot")
-        change = invoke("file.write", path=f"{ROOT}/changed-{number}", data="after")
-        cloning = [
-            snapshot,
-            change,
-            clone,
-            _within("@clone", LISTING),
-            _manage("DELETE", "/snapshots/@snapshot"),
-        ]
-        self.steps += self._random.choice(
-            [[pause], [pause, resume], [pause, resume, change, reload], cloning]
-        )
-
-    def scenario(self, name: str, *, on_files: bool) -> Scenario:
-        shells = any(self._router.call(step.request).id == "shell.poll" for step in self.steps)
+    def scenario(self, name: str) -> Scenario:
+        shells = any(step.settle for step in self.steps)
         return Scenario(
             id=f"generated/{name}",
-            setup=tree.SETUP if on_files else "",
+            origin=Origin.GENERATED,
+            tree=list(tree.TREE) if self._has_tree else [],
             steps=self.steps,
             needs=sorted(self.needs),
             # How a terminal's echo mixes with output depends on when the shell starts to read.
@@ -211,77 +192,37 @@ class Script:
         )
 
 
-def scenarios(router: Router, operations: Sequence[Operation], seed: str) -> Iterator[Scenario]:
-    scope = frozenset(operation.id for operation in operations)
-    pool: list[list[tuple[Binder, Case]]] = []
-    for operation in operations:
-        # One stream for each operation, so that `--only` sends the same requests as a whole run.
-        random = Random(f"{seed}/{operation.id}")
-        binder = Binder(router, operation, random)
-        by_validity: dict[bool, list[Case]] = {True: [], False: []}
-        for case in cases(operation, random.getrandbits(32)):
-            call = router.call(binder.step(case, pid_from=0).request)
-            by_validity[not violations(call)].append(case)
-        valid, invalid = by_validity[True] or [Case()], by_validity[False]
-        if operation.id in COSTLY:
-            valid = valid[:1] + random.sample(
-                valid[1:], min(len(valid) - 1, COSTLY_CASES.get(operation.id, 11))
-            )
-        if operation.id.startswith(ON_FILES):
-            pool.append([(binder, case) for case in valid])
-        for is_valid, group in ((True, valid), (False, invalid)):
-            label = "valid" if is_valid else "invalid"
-            size = CASES_PER_SCENARIO[
-                "read-only" if is_valid and operation.id in profiles.READ_ONLY else label
-            ]
+class Cases:
+    """The cases of one operation, sorted by whether they are valid once they are bound."""
+
+    def __init__(self, router: Router, operation: Operation, drawn: Drawn, seed: str) -> None:
+        self._router, self._seed = router, seed
+        self._random = random = Random(f"{seed}/{operation.id}")
+        self.binder = Binder(router, operation, random)
+        valid: list[Case] = []
+        self.invalid: list[Case] = []
+        self.nameless: list[Case] = []
+        for case in distinct(operation, drawn):
+            call = router.call(self.binder.step(case, pid_from=0).request)
+            places = {violation.pointer for violation in violations(call)}
+            is_nameless = call.spec.area in {Area.COMMANDS, Area.SHELLS} and not places.isdisjoint(IDENTITY)
+            (self.nameless if is_nameless else self.invalid if places else valid).append(case)
+        first, *rest = valid or [Case()]
+        size = self.binder.spec.sample
+        self.valid = [first, *(random.sample(rest, min(len(rest), size - 1)) if size else rest)]
+
+    def scenarios(self) -> Iterator[Scenario]:
+        spec = self.binder.spec
+        for label, group, size in (
+            ("valid", self.valid, CHANGING_CASES if spec.changes_state else READING_CASES),
+            ("invalid", self.invalid, INVALID_CASES),
+            ("nameless", self.nameless, INVALID_CASES),
+        ):
             for start in range(0, len(group), size):
-                script = Script(router, random)
+                script = Script(self._router, self._random)
+                script.needs |= {Need.UNSHARED} if label == "nameless" else set()
                 for case in group[start : start + size]:
-                    script.add(binder, case, valid=is_valid)
-                on_files = operation.id.startswith((*ON_FILES, "process.start")) or "Upload" in operation.id
+                    script.add(self.binder, case, valid=label == "valid")
                 # A refused request must have changed nothing, and an accepted one nothing else.
-                script.steps += [LISTING] * (on_files and operation.id not in profiles.READ_ONLY)
-                yield script.scenario(f"{operation.id}/{label}-{seed}-{start // size}", on_files=on_files)
-    yield from _large(scope, seed)
-    if pool:
-        yield from _sequences(router, pool, scope, seed)
-
-
-def _upload(query: str, data: bytes) -> Step:
-    headers: dict[str, str | None] = {"Content-Type": "application/octet-stream"}
-    return Step(request=Request(path=f"/upload?{query}", headers=headers, body_hex=data.hex()))
-
-
-def _large(scope: frozenset[str], seed: str) -> Iterator[Scenario]:
-    path, content = f"{ROOT}/large", vocabulary.LARGE_CONTENT
-    download = Step(request=Request(method="GET", path=f"/download?path={path}"))
-    round_trips = {
-        "file.write": [invoke("file.write", path=path, data=content), invoke("file.read", path=path)],
-        "uploadFile": [_upload(f"path={path}", content.encode()), download],
-    }
-    for name in sorted(round_trips.keys() & scope):
-        yield Scenario(id=f"generated/{name}/large-{seed}", steps=round_trips[name])
-
-
-def _sequences(
-    router: Router, pool: list[list[tuple[Binder, Case]]], scope: frozenset[str], seed: str
-) -> Iterator[Scenario]:
-    """Random walks over all file operations. Half have their own environment, to the end of its life."""
-    random = Random(f"{seed}/sequences")
-    for number in range(SEQUENCES):
-        script = Script(router, random)
-        lives = number % 2 == 1 and "deleteEnvironment" in scope
-        pauses = lives and number % 4 == 3 and scope >= profiles.SNAPSHOTS | profiles.RESTORE_POINTS
-        for index in range(SEQUENCE_LENGTH):
-            script.add(*random.choice(random.choice(pool)), valid=True)
-            if pauses and index % 4 == 3:
-                script.interrupt()
-        script.steps.append(LISTING)
-        if lives:
-            script.needs.add("unshared")
-            script.steps += [
-                _manage("DELETE", f"/environments/{OWN}"),
-                LISTING,
-                _manage("DELETE", f"/environments/{OWN}"),
-            ]
-        yield script.scenario(f"sequence/{seed}-{number}", on_files=True)
+                script.steps += [LISTING] * (spec.area is Area.FILES and spec.changes_state and spec.known)
+                yield script.scenario(f"{spec.id}/{label}-{self._seed}-{start // size}")

@@ -3,18 +3,19 @@
 import asyncio
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from socket import socket as Socket  # noqa: N812
 
 import aiohttp
 import msgspec
 from msgspec import UNSET, Struct
 from yarl import URL
 
-from adx_conformance.calls import parse_json
 from adx_conformance.contract.model import JSON
-from adx_conformance.scenario import Conversation, Request
+from adx_conformance.operations.calls import parse_json
+from adx_conformance.scenarios.scenario import Conversation, Request
 from adx_conformance.values.errors import CannotRun
 
 # The largest right answer to anything that the harness asks is about 10 MB.
@@ -41,7 +42,14 @@ class TooLong(Exception):
 
 
 class Client:
-    def __init__(self, url: str, token: str | None, timeout: float, ca_file: Path | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        token: str | None,
+        timeout: float,
+        ca_file: Path | None = None,
+        new_socket: Callable[[object], Socket] | None = None,
+    ) -> None:
         self.url = url.rstrip("/")
         self.token = token
         self.timeout = timeout
@@ -50,8 +58,9 @@ class Client:
             tls = ssl.create_default_context(cafile=ca_file) if url.startswith("https") else True
         except OSError as error:
             raise CannotRun(f"{ca_file}: not a usable CA file: {error}") from error
-        self._pooled = _session(aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=IDLE_SECONDS))
-        self._one_shot = _session(aiohttp.TCPConnector(ssl=tls, limit=0, force_close=True))
+        connector = partial(aiohttp.TCPConnector, ssl=tls, limit=0, socket_factory=new_socket)
+        self._pooled = _session(connector(keepalive_timeout=IDLE_SECONDS))
+        self._one_shot = _session(connector(force_close=True))
 
     async def close(self) -> None:
         await self._pooled.close()
@@ -60,6 +69,8 @@ class Client:
     def headers(self, request: Request) -> dict[str, str]:
         has_body = request.json is not UNSET or request.body_hex is not None
         defaults = {"X-Auth": self.token, "Content-Type": JSON if has_body else None}
+        if not request.headers:
+            return {name: value for name, value in defaults.items() if value}
         given = {name.lower() for name in request.headers}
         merged = {
             name: value for name, value in defaults.items() if name.lower() not in given
@@ -88,6 +99,9 @@ class Client:
     async def _exchange(self, url: URL, request: Request) -> Reply:
         headers, chunked = self.headers(request), request.chunked
         headers.pop("Transfer-Encoding", None)
+        data = request.body()
+        if request.stall and not chunked:
+            headers["Content-Length"] = str(len(data or b""))
         # execd leaves a body that it has no use for unread, which spoils the connection's next request.
         is_read = self.drains_bodies or (request.method, request.path) == ("POST", "/invoke")
         is_plain = not chunked and headers.get("X-Auth") == self.token
@@ -95,7 +109,7 @@ class Client:
             request.method,
             url,
             headers=headers,
-            data=request.body(),
+            data=_in_halves(data or b"", request.stall) if request.stall else data,
             chunked=chunked or None,
             allow_redirects=False,
         ) as response:
@@ -106,10 +120,12 @@ class Client:
 
     async def _converse(self, url: URL, headers: dict[str, str], conversation: Conversation) -> Reply:
         """The reply is JSON: the text frames as `events`, and the binary ones joined as `output`."""
-        events: list[Any] = []
+        events: list[object] = []
         heard, output = bytearray(), bytearray()
-        unsent = list(conversation.send)
         async with self._one_shot.ws_connect(url, headers=headers) as socket:
+            # A gateway's watch says nothing until it has been spoken to.
+            for message in conversation.send:
+                await _say(socket, message)
             async for frame in socket:
                 if frame.type is aiohttp.WSMsgType.TEXT:
                     event = parse_json(frame.data.encode())
@@ -119,9 +135,6 @@ class Client:
                     _extend(output, frame.data)
                 if conversation.until and re.search(conversation.until.encode(), heard):
                     break
-                # Both protocols have the server speak first.
-                while unsent:
-                    await _say(socket, unsent.pop(0))
         body = msgspec.json.encode({"events": events, "output": output.decode(errors="replace")})
         return self._reply(101, {"content-type": JSON}, body)
 
@@ -136,13 +149,19 @@ def redacted(data: bytes, token: str | None) -> bytes:
     return data.replace(token.encode(), b"(token)") if token and len(token) >= MIN_SECRET_LENGTH else data
 
 
-async def _say(socket: aiohttp.ClientWebSocketResponse, frame: str | dict[str, Any]) -> None:
+async def _say(socket: aiohttp.ClientWebSocketResponse, frame: str | dict[str, object]) -> None:
     if isinstance(frame, str):
         await socket.send_str(frame)
     elif "stdin" in frame:
-        await socket.send_bytes(frame["stdin"].encode())
+        await socket.send_bytes(str(frame["stdin"]).encode())
     else:
         await socket.send_json(frame)
+
+
+async def _in_halves(data: bytes, pause: float) -> AsyncIterator[bytes]:
+    yield data[: len(data) // 2]
+    await asyncio.sleep(pause)
+    yield data[len(data) // 2 :]
 
 
 def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:

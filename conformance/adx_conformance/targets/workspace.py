@@ -1,271 +1,267 @@
-"""Playing one scenario on one live server, in a fresh scratch root, and cleaning up after it."""
+"""Playing one scenario on one live server, in a fresh scratch root, and cleaning up after it.
+
+`Workspace.play` is the one way by which a scenario's requests reach a server.
+"""
 
 import asyncio
-import contextlib
 import time
-from collections.abc import AsyncIterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 from urllib.parse import quote
 
-from msgspec import Struct
+import msgspec
 from msgspec.structs import replace
 
-from adx_conformance.calls import Call, Router, parse_json, violations
-from adx_conformance.checks.difference import Difference
-from adx_conformance.generation import confinement
-from adx_conformance.needs import RECORDED_VARIABLES
-from adx_conformance.scenario import OWN, ROOT, Answer, Need, Request, Scenario, Step, TrustedScenario, invoke
+from adx_conformance.operations.calls import Call, Router, parse_json, violations
+from adx_conformance.operations.roles import MAX_WAIT
+from adx_conformance.scenarios.scenario import (
+    ENVIRONMENTS,
+    OWN,
+    RECORDED_VARIABLES,
+    ROOT,
+    Answer,
+    Need,
+    Origin,
+    Request,
+    Scenario,
+    Step,
+    invoke,
+)
+from adx_conformance.targets import confinement
 from adx_conformance.targets.client import Reply
-from adx_conformance.targets.spelling import Spelling, wrapped_result
-from adx_conformance.targets.target import ENVIRONMENTS, Target, scratch_name
+from adx_conformance.targets.exchange import Exchange, Playback, Unsent, bound
+from adx_conformance.targets.target import Kind, Server, Target, scratch_name
+from adx_conformance.targets.translation import Translation, wrapped_result
 from adx_conformance.values import pointers
 
 READY = "workspace-ready"
-SETTLE_POLLS = 200
+SETTLE_SECONDS = 10
 CLEANUP_SECONDS = 10
+# Scenarios with these needs cannot share a server or an environment.
+ALONE = frozenset({Need.CWD, Need.UNSHARED, Need.EXACT_ROOT, Need.SERVER_LIMIT})
+# On a shared server its answer holds other scenarios' commands too.
+LISTS_COMMANDS = "process.list"
 
 
-class Exchange(Struct, frozen=True, kw_only=True):
-    step: Step
-    # In the scenario's spelling, as is the answer.
-    call: Call
-    answer: Answer
-    # Judged on what was really sent.
-    violations: list[Difference]
-    # None for a recorded answer.
-    milliseconds: float | None = None
-
-
-class Playback(Struct, kw_only=True):
-    """`preparation` made the scratch root. If that failed, its last exchange is why, and no step ran."""
-
-    preparation: list[Exchange] = []
-    prepared: bool = True
-    steps: list[Exchange] = []
-
-
-def recorded(scenario: Scenario, calls: Sequence[Call]) -> Playback:
-    playback = Playback()
-    for step, call in zip(scenario.steps, calls, strict=True):
-        assert step.response
-        playback.steps.append(
-            Exchange(step=step, call=call, answer=step.response, violations=violations(call))
-        )
-    return playback
-
-
-async def play(
-    target: Target, router: Router, scenario: Scenario, calls: Sequence[Call], needs: set[Need]
-) -> Playback:
-    workspace = Workspace(target, router)
-    playback = Playback()
-    # Only in an environment of its own can a scenario tell that a list of commands is exactly right.
-    alone = not target.bare and (
-        bool(needs & {"cwd", "unshared"}) or any(call.id == "process.list" for call in calls)
-    )
-    try:
-        playback.prepared = await workspace.prepare(scenario, playback.preparation, alone=alone)
-        for step, call in zip(scenario.steps, calls, strict=True):
-            if not playback.prepared or call.id in target.hangs:
-                break
-            started = time.monotonic()
-            playback.steps.append(await workspace.take(scenario, step, call, playback.steps))
-            # A generated step waits this long only for what will never happen, and so would those after it.
-            stuck = time.monotonic() - started > confinement.MAX_WAIT / 2 and not isinstance(
-                scenario, TrustedScenario
-            )
-            if stuck or playback.steps[-1].answer.abandoned:
-                break
-    finally:
-        await workspace.clean_up()
-    return playback
-
-
-@contextlib.asynccontextmanager
-async def occupied(target: Target, router: Router) -> AsyncIterator[None]:
-    """Learn what the server's user may do, and afterwards remove all that the run left on it."""
-    try:
-        read = invoke("process.exec", cmd=f"cat {ROOT}/locked || echo denied")
-        probe = TrustedScenario(id="privileges", setup=": >locked; chmod 0 locked", steps=[read])
-        for exchange in (await play(target, router, probe, router.calls(probe), set())).steps:
-            if "denied" in str(pointers.resolve(exchange.answer.json, "/stdout")):
-                target.offers.add("unprivileged")
-        # The probe is not judged, so a hang must get its chance to show in a scenario.
-        target.hangs.clear()
-        yield
-    finally:
-        await sweep(target, router, home_too=True)
-        if target.shared and not target.lost:
-            await target.client.send(_deletion(ENVIRONMENTS, target.shared), CLEANUP_SECONDS)
-
-
-async def sweep(target: Target, router: Router, *, home_too: bool = False) -> None:
-    """Remove every scratch root, while no scenario runs. The home is the shared environment's directory."""
-    if not target.lost and (target.bare or target.shared):
-        spelling = Workspace(target, router).spelling
-        spelling.learn(OWN, target.shared)
-        command = f"chmod -R u+rwx {target.home}; rm -rf {target.home}" + ("" if home_too else "/*")
-        await target.client.send(spelling.real_request(invoke("process.exec", cmd=command, cwd="/").request))
-
-
-def _deletion(collection: str, real_id: str) -> Request:
+def deletion(collection: str, real_id: str) -> Request:
     headers: dict[str, str | None] = {"X-ADX-Request-ID": f"cleanup-{quote(real_id)}"[:128]}
     return Request(method="DELETE", path=f"{collection}/{quote(real_id, safe='')}", headers=headers)
 
 
+def environment_for(target: Target, cwd: str, scenario: Scenario | None) -> Request:
+    """The contract promises nothing of an environment's own directory, so only our shim is given one."""
+    body: dict[str, object] = {"name": "workspace"}
+    if target.kind is Kind.SHIM:
+        body |= {"cwd": cwd, "env": RECORDED_VARIABLES | (scenario.server_env if scenario else {})}
+    return Request(path=ENVIRONMENTS, json=body)
+
+
+def is_inside(calls: Sequence[Call]) -> bool:
+    """Whether the scenario needs an environment to be made for it."""
+    return any(
+        call.request.socket or OWN in call.path_ids.values() or OWN in call.request.path or not call.operation
+        for call in calls
+    )
+
+
+async def is_alive(server: Server) -> bool:
+    health = Request(method="GET", path="/healthz")
+    return (await server.client.send(health, min(CLEANUP_SECONDS, server.client.timeout))).status is not None
+
+
 class Workspace:
-    def __init__(self, target: Target, router: Router) -> None:
-        self._target = target
-        self._router = router
-        target.workspaces += 1
-        root = f"{target.home}/{scratch_name(target.workspaces, 16)}/ws"
-        prefix = f"{target.prefix}-{target.workspaces:06x}-"
-        self.spelling = Spelling(root, prefix, token=target.client.token, bare=target.bare)
+    def __init__(self, target: Target, server: Server, router: Router, *, alone: bool = False) -> None:
+        """`alone` asks for an environment of its own, or says that the whole server is."""
+        self._target, self._server, self._router, self._alone = target, server, router, alone
+        server.workspaces += 1
+        is_exact = alone and Need.EXACT_ROOT in target.capabilities
+        root = ROOT if is_exact else f"{server.home}/{scratch_name(server.workspaces, 16)}/ws"
+        prefix = f"{server.prefix}-{server.workspaces:06x}-"
+        self.translation = Translation(
+            root, prefix, server.client.token, None if server.bare else router.full_path, server.client.url
+        )
+        self.translation.learn(OWN, None if alone else server.shared)
         self._undo: list[Request] = []
-        self._commands: list[Any] = []
-        self._shares = True
-        self._in_flight: asyncio.Task[Reply] | None = None
+        self._commands: list[object] = []
+        self._in_flight: set[asyncio.Task[Reply]] = set()
 
-    async def prepare(self, scenario: Scenario, log: list[Exchange], *, alone: bool) -> bool:
-        target = self._target
-        if target.hangs & {"createEnvironment", "process.exec"}:
-            return False
-        if not isinstance(scenario, TrustedScenario):
-            confinement.check_setup(scenario.setup)
-        self._shares = not alone
-        if alone and not await self._create(ROOT, log):
-            return False
-        if not alone and not target.bare:
-            async with target.sharing:
-                if not target.shared and await self._create(target.home, log):
-                    target.shared = self.spelling.made(OWN)
-                    self._undo.clear()
-            if not target.shared:
-                return False
-            self.spelling.learn(OWN, target.shared)
-        command = f"umask 022; mkdir -p {ROOT} && cd {ROOT} || exit 1\n{scenario.setup}\necho {READY}"
-        setup = invoke("process.exec", cmd=command)
-        log.append(await self._exchange(setup, self._router.call(setup.request)))
+    async def play(
+        self, scenario: Scenario, calls: Sequence[Call], plan: Sequence[Unsent | None]
+    ) -> Playback:
+        """`plan` says which steps are not to be sent."""
+        playback, confined = Playback(), scenario.origin is Origin.GENERATED
+        stop = _outside(confinement.breach_in_setup(scenario)) if confined else None
+        later: dict[int, asyncio.Task[Exchange]] = {}
+        try:
+            if not stop and (failure := await self._prepare(scenario, calls)):
+                playback.failed_setup, stop = failure, Unsent("unchecked", "its setup did not succeed")
+            started = time.monotonic()
+            for index, (step, call) in enumerate(zip(scenario.steps, calls, strict=True)):
+                unsent = plan[index] or stop
+                if confined and not unsent:
+                    unsent = _outside(
+                        confinement.breach(self._router, step, calls[:index] if step.bind else ())
+                    )
+                if unsent or step.background:
+                    playback.steps.append(unsent or Unsent(None))
+                    if not unsent:
+                        later[index] = asyncio.create_task(self._take(step, call, playback))
+                    continue
+                playback.steps.append(exchange := await self._take(step, call, playback))
+                # A generated step waits this long only for what will never happen, and so would the next.
+                is_stuck = confined and (exchange.milliseconds or 0) > MAX_WAIT * 750
+                if playback.trouble or is_stuck:
+                    stop = Unsent("unchecked", "an earlier step of its scenario was not answered in time")
+            for index, task in later.items():
+                playback.steps[index] = await task
+            playback.seconds = time.monotonic() - started
+        finally:
+            for task in later.values():
+                task.cancel()
+            await self._clean_up()
+        return playback
+
+    async def _prepare(self, scenario: Scenario, calls: Sequence[Call]) -> Exchange | None:
+        """The exchange that failed, if one did."""
+        if not (self._server.bare or is_inside(calls)):
+            return None
+        asked = msgspec.json.encode([(call.request.path, call.body or None) for call in calls])
+        has_files = bool(scenario.preparation or self._alone) or b"/ws" in asked or b"%2Fws" in asked
+        if self._alone and not self._server.bare and (failure := await self.create(ROOT, scenario)):
+            return failure
+        if not has_files:
+            return None
+        command = f"umask 022; mkdir -p {ROOT} && cd {ROOT} || exit 1\n{scenario.preparation}\necho {READY}"
+        made = await self.exchange(invoke("process.exec", cmd=command))
         # Either sign will do. A server that garbles one of them has still made the root.
-        said = log[-1].answer.json
-        return pointers.resolve(said, "/exit_code") == 0 or READY in str(pointers.resolve(said, "/stdout"))
+        said = made.answer.json
+        is_ready = pointers.resolve(said, "/exit_code") == 0 or READY in str(
+            pointers.resolve(said, "/stdout")
+        )
+        return None if is_ready else made
 
-    async def _create(self, cwd: str, log: list[Exchange]) -> bool:
-        target = self._target
-        # A platform keeps the `ADX_` prefix for itself.
-        variables = {
-            name: value
-            for name, value in RECORDED_VARIABLES.items()
-            if not (target.is_platform and "ADX_" in name)
-        }
-        body = {"name": "workspace", "cwd": cwd, "env": variables}
-        create = Step(request=Request(path=ENVIRONMENTS, json=body), makes=OWN)
-        log.append(await self._exchange(create, self._router.call(create.request)))
-        return bool(pointers.resolve(log[-1].answer.result, "/environmentId") == OWN)
+    async def create(self, cwd: str, scenario: Scenario | None = None) -> Exchange | None:
+        """Make `@own`. With no scenario it is the shared one, which stays."""
+        made = await self.exchange(Step(request=environment_for(self._target, cwd, scenario), makes=OWN))
+        if pointers.resolve(made.answer.result, "/environmentId") != OWN:
+            await self._clean_up()
+            return made
+        if scenario is None:
+            self._server.shared = self.translation.made(OWN)
+            self._undo.clear()
+        return None
 
-    async def take(self, scenario: Scenario, step: Step, call: Call, earlier: list[Exchange]) -> Exchange:
-        """The one way by which a scenario's request reaches a server."""
-        if not isinstance(scenario, TrustedScenario):
-            # The guard routes the step for itself, and so relies on nothing that a caller worked out.
-            confinement.check(self._router, step, [exchange.call for exchange in earlier])
-        answers = [{"json": exchange.answer.json} for exchange in earlier] if step.bind else []
-        for place, source in step.bind.items():
-            value = pointers.resolve(answers, source)
-            if place.endswith("/pid") and not (type(value) is int and value > 1):
-                value = confinement.NO_PID
-            self.spelling.heard(value)
-            json = pointers.assign({"json": step.request.json}, place, value)["json"]
-            step = replace(step, request=replace(step.request, json=json))
+    async def _take(self, step: Step, call: Call, playback: Playback) -> Exchange:
+        if step.bind:
+            step = bound(step, playback)
             call = self._router.call(step.request)
-        exchange = await self._exchange(step, call)
-        for _ in range(SETTLE_POLLS if step.settle else 0):
-            if pointers.resolve(exchange.answer.json, "/status") != "running":
+            for place in step.bind:
+                self.translation.heard(pointers.resolve({"json": step.request.json}, place))
+        exchange, pause = await self.exchange(step, call), 0.002
+        deadline = exchange.sent + (step.patience or SETTLE_SECONDS)
+        while step.settle and pointers.resolve(exchange.answer.json, "/status") == "running":
+            if time.monotonic() > deadline:
                 break
-            await asyncio.sleep(0.05)
-            exchange = await self._exchange(step, call)
+            await asyncio.sleep(pause := min(pause * 2, 0.1))
+            exchange = await self.exchange(step, call)
+        answer = exchange.answer
+        if (answer.abandoned and not step.patience) or (answer.closed and not await is_alive(self._server)):
+            playback.trouble = exchange
+        elif answer.succeeded:
+            self._target.succeeded.add(call.id)
         return exchange
 
-    async def _exchange(self, step: Step, call: Call) -> Exchange:
-        target = self._target
-        sent = self.spelling.real_request(step.request)
-        body = sent.json
-        is_plain_create = call.id == "createEnvironment" and isinstance(body, dict)
-        if target.image and is_plain_create and not body.keys() & {"image", "rootfs", "snapshotId"}:
-            sent = replace(sent, json={**body, "image": target.image})
-        real_call = self._router.call(sent)
-        started = time.perf_counter()
-        # Shielded, so that what an interrupted request made is still learnt and removed.
-        self._in_flight = asyncio.create_task(self._send(step, real_call))
-        reply = await asyncio.shield(self._in_flight)
-        milliseconds = (time.perf_counter() - started) * 1000
-        if reply.status is None:
-            if reply.abandoned:
-                target.hangs.add(call.id)
-            await target.check_alive()
-        answer = self._own_part(call, self.spelling.neutral_answer(reply))
+    async def exchange(self, step: Step, call: Call | None = None) -> Exchange:
+        call = call or self._router.call(step.request)
+        sent = self.translation.real_request(step.request)
+        image, body = self._target.image, sent.json
+        is_create = call.spec.makes and call.spec.makes[1] == ENVIRONMENTS and isinstance(body, dict)
+        if (
+            image
+            and is_create
+            and isinstance(body, dict)
+            and not body.keys() & {"image", "rootfs", "snapshotId"}
+        ):
+            sent = replace(sent, json={**body, "image": image})
+        real = replace(call, request=sent) if sent.socket else self._router.call(sent)
+        timeout, started = step.patience or self._server.client.timeout * call.spec.slowness, time.monotonic()
+        if call.spec.makes or call.spec.undone_by:
+            # Shielded, so that what an interrupted request made is still learnt and removed.
+            self._in_flight.add(task := asyncio.create_task(self._send_and_note(step, real, timeout)))
+            reply = await asyncio.shield(task)
+            self._in_flight.discard(task)
+        else:
+            reply = await self._server.client.send(sent, timeout)
+        milliseconds = (time.monotonic() - started) * 1000
+        if sent.method == "DELETE" and reply.status == 200:
+            self._undo = [undo for undo in self._undo if undo.path != sent.path]
+        answer = self.translation.neutral_answer(reply)
         return Exchange(
             step=step,
             call=call,
-            answer=answer,
-            violations=violations(real_call),
+            answer=self._own_part(answer) if call.id == LISTS_COMMANDS and not self._alone else answer,
+            violations=violations(real),
+            sent=started,
             milliseconds=milliseconds,
         )
 
-    async def _send(self, step: Step, call: Call) -> Reply:
-        reply = await self._target.client.send(call.request)
-        if call.id in {"createEnvironment", "createSnapshot"}:
-            self._note_made(step, call, reply)
-        elif call.id == "process.start" and reply.status == 200:
-            self._commands.append(pointers.resolve(self.spelling.neutral_answer(reply).json, "/command_id"))
-            self._undo_with(
-                call, "process.kill", command_id=pointers.resolve(parse_json(reply.body), "/command_id")
+    async def _send_and_note(self, step: Step, call: Call, timeout: float) -> Reply:
+        reply = await self._server.client.send(call.request, timeout)
+        if call.spec.makes:
+            self._note_made(step, call, reply, *call.spec.makes)
+        elif call.spec.undone_by and reply.status == 200 and isinstance(said := parse_json(reply.body), dict):
+            self._commands.append(
+                pointers.resolve(self.translation.neutral_answer(reply).json, "/command_id")
             )
-        elif call.id == "shell.create" and reply.status == 200:
-            self._undo_with(call, "shell.close", session_id=call.args.get("session_id", ""))
+            ids = {name: quote(value, safe="") for name, value in call.path_ids.items()}
+            undo = call.spec.undone_by({"body": call.body, **ids, **call.args}, said).request
+            if undo.path != "/invoke":
+                self._undo.append(undo)
+            elif not self._alone:
+                self._undo.append(replace(undo, path=call.request.path))
         return reply
 
-    def _undo_with(self, call: Call, action: str, **args: Any) -> None:
-        if self._shares:
-            self._undo.append(replace(invoke(action, **args).request, path=call.request.path))
-
-    def _note_made(self, step: Step, call: Call, reply: Reply) -> None:
-        is_environment = call.id == "createEnvironment"
-        result = parse_json(wrapped_result(reply))
-        made = (
-            result.get("environmentId" if is_environment else "snapshotId")
-            if isinstance(result, dict)
-            else None
-        )
-        made = made if isinstance(made, str) and made.strip(".") and reply.status == 200 else None
+    def _note_made(self, step: Step, call: Call, reply: Reply, key: str, collection: str) -> None:
+        made = pointers.resolve(parse_json(wrapped_result(reply)), f"/{key}")
+        real_id = made if isinstance(made, str) and made.strip(".") and (reply.status or 500) < 300 else None
         if step.makes:
-            self.spelling.learn(step.makes, made)
-        # With no id to go by, the name is the best guess.
-        name = call.body.get("name") if isinstance(call.body, dict) and reply.status in {200, None} else None
-        if real_id := made or (
-            name if isinstance(name, str) and name.startswith(self.spelling.prefix) else None
+            self.translation.learn(step.makes, real_id)
+        name = pointers.resolve(call.body, "/name")
+        if real_id:
+            self._undo.append(deletion(collection, real_id))
+        elif (
+            isinstance(name, str)
+            and name.startswith(self.translation.prefix)
+            and not 300 <= (reply.status or 0) < 500
         ):
-            collection = ENVIRONMENTS if is_environment else "/api/environment/v1/snapshots"
-            self._undo.append(_deletion(collection, real_id))
+            # With no id to go by, the name is the best guess. A platform puts the namespace before it.
+            namespace = pointers.resolve(call.body, "/namespace")
+            platform_id = f"{namespace if isinstance(namespace, str) and namespace else 'default'}-{name}"
+            self._undo += [deletion(collection, guess) for guess in (name, platform_id)]
 
-    def _own_part(self, call: Call, answer: Answer) -> Answer:
-        """On a shared server, a list of commands holds other scenarios' too."""
+    def _own_part(self, answer: Answer) -> Answer:
         listed = pointers.resolve(answer.json, "/processes")
-        if call.id != "process.list" or not self._shares or not isinstance(listed, list):
+        if not isinstance(listed, list):
             return answer
         own = [item for item in listed if pointers.resolve(item, "/command_id") in self._commands]
-        return replace(answer, json={**answer.json, "processes": own})
+        return replace(answer, json=pointers.assign(answer.json, "/processes", own))
 
-    async def clean_up(self) -> None:
-        if self._in_flight and not self._in_flight.done():
-            await asyncio.wait([self._in_flight], timeout=CLEANUP_SECONDS / 2)
-            self._in_flight.cancel()
+    async def _clean_up(self) -> None:
+        if self._in_flight:
+            await asyncio.wait(self._in_flight, timeout=CLEANUP_SECONDS / 2)
+            while self._in_flight:
+                self._in_flight.pop().cancel()
         while self._undo and not self._target.lost:
-            undoing = asyncio.create_task(self._target.client.send(self._undo.pop(), CLEANUP_SECONDS))
+            seconds = min(CLEANUP_SECONDS, self._server.client.timeout)
+            undoing = asyncio.create_task(self._server.client.send(self._undo.pop(), seconds))
             try:
                 reply = await asyncio.shield(undoing)
             except asyncio.CancelledError:
                 await undoing
-                await self.clean_up()
+                await self._clean_up()
                 raise
             if reply.abandoned:
                 break
+
+
+def _outside(breach: str | None) -> Unsent | None:
+    return Unsent("unchecked", f"it is outside the confinement: {breach:.100}") if breach else None

@@ -3,10 +3,8 @@
 import re
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
 
-# Stands for a key that is not there, in findings and in the allowlist.
-ABSENT = "(absent)"
+from msgspec import UNSET
 
 
 def join(parts: Iterable[str | int]) -> str:
@@ -17,31 +15,33 @@ def split(pointer: str) -> list[str]:
     return [part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:]]
 
 
-def resolve(document: Any, pointer: str) -> Any:
+def resolve(document: object, pointer: str) -> object:
+    """UNSET if there is no such place."""
     for part in split(pointer):
         if isinstance(document, dict) and part in document:
             document = document[part]
         elif isinstance(document, list) and part.isdecimal() and int(part) < len(document):
             document = document[int(part)]
         else:
-            return ABSENT
+            return UNSET
     return document
 
 
-def assign(document: Any, pointer: str, value: Any) -> Any:
-    """Return a copy of an object with one place set."""
+def assign(document: object, pointer: str, value: object) -> object:
+    """Return a copy with one place set, or removed if the value is UNSET. Its parent must exist."""
+    if not pointer:
+        return value
     key, *rest = split(pointer)
+    inner = assign(resolve(document, join([key])), join(rest), value)
     if isinstance(document, list):
-        return [
-            assign(item, join(rest), value) if str(index) == key else item
-            for index, item in enumerate(document)
-        ]
-    return {**document, key: assign(document[key], join(rest), value) if rest else value}
+        return [*document[: int(key)], *([] if inner is UNSET else [inner]), *document[int(key) + 1 :]]
+    assert isinstance(document, dict)
+    return {name: item for name, item in {**document, key: inner}.items() if item is not UNSET}
 
 
 def generalise(pointer: str) -> str:
     """Put `*` for indexes and fuzzed keys, so that one cause has one pointer."""
-    return re.sub(r"/(?![A-Za-z][A-Za-z_-]{1,39}(?:/|\Z))[^/]*", "/*", pointer)
+    return re.sub(r"/(?![A-Za-z][A-Za-z0-9_-]{1,39}(?:/|\Z))[^/]*", "/*", pointer)
 
 
 @cache

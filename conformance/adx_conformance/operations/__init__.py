@@ -1,0 +1,1 @@
+"""What the harness knows of each operation, and which one a request is."""

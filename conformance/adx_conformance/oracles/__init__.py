@@ -1,0 +1,1 @@
+"""Oracles: each says what is wrong with an exchange, or abstains."""

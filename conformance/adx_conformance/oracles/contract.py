@@ -1,0 +1,154 @@
+"""What one answer must be, by the contract alone."""
+
+import time
+from collections.abc import Iterator
+
+from msgspec import UNSET
+
+from adx_conformance.contract.model import JSON, Response, Schema
+from adx_conformance.operations.calls import Call
+from adx_conformance.operations.spec import Area
+from adx_conformance.oracles.oracle import Oracle, Ruling, Turn
+from adx_conformance.scenarios.scenario import Answer
+from adx_conformance.targets.translation import media_type
+from adx_conformance.values import pointers
+from adx_conformance.values.difference import Difference
+from adx_conformance.values.schemas import WRONG_TYPE, breaches
+
+# A platform's gateway gives these in plain text, before the request has reached a server.
+GATEWAY_STATUSES = {401, 403, 404, 426}
+
+
+def is_recent(seconds: object) -> bool:
+    """Loose enough for a server whose clock is off, and still tells a wrong unit or a constant."""
+    return isinstance(seconds, int | float) and abs(seconds - time.time()) < 86400
+
+
+def described(call: Call, status: int) -> Response | None:
+    responses = call.operation.responses if call.operation else {}
+    fallback = responses.get("default") if status >= 400 else None
+    return responses.get(str(status)) or responses.get(f"{status // 100}XX") or fallback
+
+
+class Delivery(Oracle):
+    """An answer comes, is no 5xx, and refuses what is invalid."""
+
+    checks = {
+        "no-answer": "5xx or hang",
+        "dropped": "5xx or hang",
+        "server-error": "5xx or hang",
+        "accepts-invalid": "accepts invalid",
+    }
+
+    def judge(self, turn: Turn) -> Ruling | None:
+        exchange, answer = turn.exchange, turn.answer
+        if answer.abandoned:
+            # A step with a limit of its own is held to it on its scenario's authority.
+            authority = self.scenario.authority if exchange.step.patience else "contract"
+            return Ruling(
+                [Difference("no-answer", "", answer.abandoned, wanted="an answer", authority=authority)]
+            )
+        # That is how a platform's gateway tells that execd hung up.
+        if answer.status is None or (
+            answer.status == 502 and self.target.is_platform and answer.json is UNSET
+        ):
+            return Ruling([Difference("dropped", "", "a closed connection", wanted="an answer")])
+        is_expected = exchange.step.expect and answer.status in exchange.step.expect.statuses
+        # That is how a server refuses a setting that it cannot apply.
+        is_refusal = answer.status == 501 and exchange.call.spec.area is Area.LIFECYCLE
+        if answer.status >= 500 and not (is_expected or is_refusal):
+            return Ruling([Difference("server-error", "", answer.status, wanted="no 5xx")])
+        return Ruling(exchange.violations if answer.status < 400 else ()) if exchange.violations else None
+
+
+class Schemas(Oracle):
+    checks = {"status": "wrong result", "content-type": "wrong shape", "schema": "wrong shape"}
+
+    def judge(self, turn: Turn) -> Ruling | None:
+        call, answer = turn.exchange.call, turn.exchange.answer
+        # Another request's answer need not have this one's shape.
+        if not (call.operation and answer.status) or turn.spoilt_by - {"accepts-invalid"}:
+            return None
+        is_inside = call.operation.path.startswith("/direct/") or call.spec.socket
+        is_gateways = self.target.is_platform and is_inside and media_type(answer.headers) != JSON
+        if is_gateways and answer.status in GATEWAY_STATUSES:
+            return None
+        if (response := described(call, answer.status)) is None:
+            declared = " or ".join(sorted(call.operation.responses))
+            return Ruling([Difference("status", "", answer.status, wanted=declared)])
+        # An action that is not in the contract has no result schema, and a refused handshake shows no body.
+        if (answer.status < 400 and call.id != call.operation.id) or call.request.socket:
+            return None
+        return Ruling(list(_content(call, answer, response)), decides=False)
+
+
+def _content(call: Call, answer: Answer, response: Response) -> Iterator[Difference]:
+    kind = media_type(answer.headers)
+    if not response.content:
+        return
+    if call.args.get("type") == "tar" and answer.body_hex == "" and answer.succeeded:
+        yield Difference("schema", "", "", wanted="an archive", kind=WRONG_TYPE)
+    if kind not in response.content:
+        yield Difference("content-type", "", kind or UNSET, wanted=" or ".join(response.content))
+    elif kind == JSON and answer.json is UNSET:
+        text = bytes.fromhex(answer.body_hex or "").decode(errors="replace")
+        yield Difference("schema", "", text, wanted="JSON", kind=WRONG_TYPE)
+    elif kind == JSON:
+        yield from breaches("schema", response.content[JSON], answer.json)
+
+
+def content_schema(schema: Schema) -> Schema | None:
+    """The schema of what an envelope's `data` holds."""
+    found: Schema | None = schema.get("properties", {}).get("data", {}).get("contentSchema")
+    return found or next(filter(None, map(content_schema, schema.get("allOf", ()))), None)
+
+
+class Invariants(Oracle):
+    """What the contract's prose says of every command record, and of every search."""
+
+    checks = dict.fromkeys(("times", "search-limit", "order"), "wrong result")
+
+    def judge(self, turn: Turn) -> Ruling | None:
+        exchange = turn.exchange
+        if exchange.call.spec.family == "commands":
+            return Ruling(list(_times(exchange.answer, self.target.live)), decides=False)
+        if exchange.call.id == "file.search" and not exchange.violations:
+            return Ruling(list(_search(exchange.call, exchange.answer)), decides=False)
+        return None
+
+
+def _times(answer: Answer, live: bool) -> Iterator[Difference]:
+    """A command is made, starts and ends in that order, in milliseconds of the present."""
+    listed = pointers.resolve(answer.json, "/processes")
+    records = (
+        {f"/processes/{index}": item for index, item in enumerate(listed)} if isinstance(listed, list) else {}
+    )
+    for place, record in (records or {"": answer.json}).items():
+        earliest = 0
+        for name in ("created_at_ms", "started_at_ms", "finished_at_ms") if isinstance(record, dict) else ():
+            if type(moment := pointers.resolve(record, f"/{name}")) is not int:
+                continue
+            kind = (
+                "not of this run"
+                if live and not is_recent(moment / 1000)
+                else "out of order" * (moment < earliest)
+            )
+            if kind:
+                yield Difference(
+                    "times", f"{place}/{name}", moment, wanted="a time of this run, in order", kind=kind
+                )
+                break
+            earliest = moment
+
+
+def _search(call: Call, answer: Answer) -> Iterator[Difference]:
+    entries = pointers.resolve(answer.json, "/entries")
+    if not isinstance(entries, list):
+        return
+    if len(entries) > (limit := call.args.get("max_results", 1000) if answer.succeeded else 0):
+        yield Difference("search-limit", "/entries", len(entries), wanted=f"at most {limit} results")
+    named = (entry.get("path") for entry in entries if isinstance(entry, dict))
+    # A name that is not UTF-8 sorts by bytes that the answer does not show.
+    paths = [path for path in named if isinstance(path, str) and "\ufffd" not in path]
+    if paths != sorted(paths) and paths != sorted(paths, key=lambda path: path.split("/")):
+        yield Difference("order", "/entries", paths, sorted(paths))

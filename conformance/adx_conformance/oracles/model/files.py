@@ -1,0 +1,162 @@
+"""The right answers to the file actions."""
+
+import posixpath
+import re
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from adx_conformance.operations.calls import Call
+from adx_conformance.operations.spec import Args
+from adx_conformance.oracles.model.filesystem import Filesystem, Refused, spelled
+from adx_conformance.oracles.model.prediction import Unpredictable, failure, optional, success, usual
+from adx_conformance.scenarios.scenario import Expectation
+from adx_conformance.scenarios.tree import Node
+from adx_conformance.values.difference import SOME_TEXT, Loose, Usual, example_of
+
+# Where execd's globs are known to agree with fnmatch: few wildcards, and only the plainest classes.
+PLAIN_GLOB = re.compile(r"(?:[^\[]|\[!?[a-c](?:-c)?\])*", re.DOTALL)
+MAX_WILDCARDS = 50
+
+
+class Files:
+    def __init__(self, nodes: dict[str, Node], now: Loose | None) -> None:
+        """`now` is the time of what is written, where the answers are of this run."""
+        self.system = Filesystem(nodes)
+        self.now = now
+        # Resumable uploads that are not committed, by path and id.
+        self.parts: dict[tuple[str, str], bytes] = {}
+        # Something was changed in a way that the contract leaves open, so the rest is execd's word.
+        self.unsure = False
+
+    def copy(self) -> "Files":
+        twin = Files(self.system.nodes, self.now)
+        twin.parts, twin.unsure = dict(self.parts), self.unsure
+        return twin
+
+    def write(self, path: str, data: bytes, *, touched: bool = True) -> None:
+        node = self.system.find(path, follow=False)
+        self.unsure |= bool(node and node.kind == "symlink")
+        self.system.write(path, data, self.now if touched else None)
+
+    def expect(self, call: Call) -> Expectation | None:
+        action: Callable[[Args], Expectation | None] = getattr(self, call.id.replace("file.", "_"))
+        lists = call.id in {"file.list", "file.search"}
+        if lists and self.parts:
+            raise Unpredictable("how a resumable upload shows in a listing is each server's own")
+        try:
+            expectation = action(call.args)
+        except Refused as refusal:
+            expectation = failure(entries=[], error_code=refusal.code) if lists else failure()
+            is_open = call.id == "file.remove" or (lists and refusal.code != "FILE_NOT_FOUND")
+            return optional(expectation, is_open)
+        # Whose path it gives to what lies behind a link is up to the server.
+        return expectation and usual(expectation, lists and self.system.detoured)
+
+    def _read(self, args: Args) -> Expectation:
+        data = self.system.read(args["path"])
+        text = data.hex() if args.get("binary") else data.decode(errors="replace")
+        return usual(success(data=text, error=None), not args.get("binary") and text.encode() != data)
+
+    def _write(self, args: Args) -> Expectation:
+        self.write(args["path"], bytes.fromhex(args["data"]) if args.get("binary") else args["data"].encode())
+        entry = self.system.entry(args["path"])
+        return success(
+            **{name: entry[name] for name in ("name", "path", "size")}, type=Usual(entry["type"]), error=None
+        )
+
+    def _read_chunk(self, args: Args) -> Expectation:
+        whole, offset = self.system.read(args["path"]), int(args.get("offset", 0))
+        end = offset + int(args.get("limit", 65536))
+        chunk, eof = whole[offset:end], Usual(True) if end == len(whole) else end > len(whole)
+        right = success(
+            path=spelled(args["path"]),
+            offset=Usual(offset),
+            data=chunk.hex(),
+            bytes_read=len(chunk),
+            eof=eof,
+            error=None,
+        )
+        return optional(right, offset > len(whole))
+
+    def _write_chunk(self, args: Args) -> Expectation:
+        data, offset = bytes.fromhex(args["data"]), int(args.get("offset", 0))
+        node = self.system.find(args["path"])
+        before = node.data if node and offset else b""
+        after = before[:offset].ljust(offset, b"\0") + data + before[offset + len(data) :] if data else before
+        # Writing no bytes need not touch the file.
+        self.write(args["path"], after, touched=bool(data))
+        right = success(path=spelled(args["path"]), offset=Usual(offset), bytes_written=len(data), error=None)
+        return optional(right, offset > len(before))
+
+    def _list(self, args: Args) -> Expectation:
+        return success(entries=list(self.system.walk(args["path"], args.get("depth", 1))), error=None)
+
+    def _search(self, args: Args) -> Expectation:
+        try:
+            is_directory = self.system.nodes[self.system.existing(args["path"])].kind == "dir"
+        except Refused as refusal:
+            if refusal.code != "FILE_NOT_FOUND":
+                raise
+            is_directory = False
+        scanned = list(self.system.walk(args["path"], args.get("depth", 64))) if is_directory else []
+        wanted, excluded = args.get("pattern", "*"), args.get("exclude_patterns", [])
+        globs = [wanted, *excluded]
+        if any(
+            not PLAIN_GLOB.fullmatch(glob) or glob.count("*") + glob.count("?") > MAX_WILDCARDS
+            for glob in globs
+        ):
+            raise Unpredictable("the contract does not define such a glob")
+        found = [entry for entry in scanned if _matches(entry, [wanted]) and not _matches(entry, excluded)]
+        found.sort(key=lambda entry: str(example_of(entry["path"])).encode())
+        files = sum(entry["type"] == "file" for entry in found)
+        entries = [entry if entry["type"] == "file" else Usual(entry) for entry in found]
+        whole = success(entries=entries, scanned_entries=Usual(len(scanned)), error=None)
+        # A whole path is matched as it was spelled, and an empty pattern may mean none.
+        is_open = not wanted or (
+            posixpath.normpath(args["path"]) != args["path"] and any("/" in glob for glob in globs)
+        )
+        for name, count, certain, default in (
+            ("max_entries", len(scanned), len(scanned), 100_000),
+            ("max_results", len(found), files, 1000),
+        ):
+            if count > (limit := args.get(name, default)):
+                error = replace(SOME_TEXT, example=f"{name} exceeded")
+                refused = failure(429, entries=[], error_code="RESOURCE_EXHAUSTED", error=error)
+                return usual(optional(replace(refused, otherwise=whole.json), certain <= limit), is_open)
+        # A server may count the root too.
+        return usual(optional(whole, len(scanned) == args.get("max_entries")), is_open)
+
+    def _exists(self, args: Args) -> Expectation:
+        exists = self.system.find(args["path"]) is not None
+        is_dead_link = not exists and self.system.find(args["path"], follow=False)
+        return optional(
+            success(exists=Usual(exists) if is_dead_link else exists),
+            "\0" in args["path"] or len(args["path"]) > 255,
+        )
+
+    def _stat(self, args: Args) -> Expectation:
+        self.system.existing(args["path"])
+        entry = self.system.entry(args["path"])
+        return usual(success(**entry, error=None), entry["type"] == "symlink")
+
+    def _mkdir(self, args: Args) -> Expectation:
+        if args.get("recursive") is False:
+            self.system.directory(posixpath.dirname(posixpath.normpath(args["path"])))
+        created = self.system.make_directories(args["path"])
+        return optional(success(created=created, error=None), not created)
+
+    def _remove(self, args: Args) -> Expectation:
+        removed = self.system.remove(self.system.existing(args["path"], follow=False))
+        return optional(success(error=None), len(removed) > 1)
+
+    def _rename(self, args: Args) -> Expectation | None:
+        self.system.rename(args["old_path"], args["new_path"])
+        # The answer describes the new path, which may now lead nowhere.
+        return self._stat({"path": args["new_path"]}) if self.system.find(args["new_path"]) else None
+
+
+def _matches(entry: dict[str, object], globs: list[str]) -> bool:
+    name, path = str(entry["name"]), str(example_of(entry["path"]))
+    return any(fnmatchcase(name, glob) or fnmatchcase(path, glob) for glob in globs)

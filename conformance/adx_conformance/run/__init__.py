@@ -1,0 +1,1 @@
+"""Plans a run, plays it, and shrinks what it finds."""

@@ -1,0 +1,1 @@
+"""Scenarios: the type, its file formats, and the built-in ones."""

@@ -1,0 +1,129 @@
+"""A finding as shell commands that make its files and send all its requests."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from adx_conformance.contract.model import JSON
+from adx_conformance.operations.calls import Router
+from adx_conformance.scenarios.scenario import ENVIRONMENTS, OWN, ROOT, Request, Scenario, invoke
+from adx_conformance.targets.target import Target
+from adx_conformance.targets.translation import Translation
+from adx_conformance.targets.workspace import environment_for, is_inside
+from adx_conformance.values import pointers
+
+# The scratch root and the prefix of ids are as long as in a run, since some findings are about lengths.
+HEAD = "RUN=$(date +%s%N); WS=/tmp/adx-$(printf %040d $RUN)/ws"
+FIELD = r"""field() { tr -d '\n' | sed -n "s/.*\"$1\": *\"*\([^\",}]*\).*/\1/p"; }"""
+_VARIABLE = re.compile(r"__([A-Z][A-Z0-9]*)__+")
+# The kernel takes no longer argument.
+MAX_ARGUMENT = 100_000
+
+
+def script(scenario: Scenario, last: int | None, target: Target, router: Router) -> str:
+    """ASCII only. The token is left as `$ADX_TOKEN`, and the address as `$ADX_URL`."""
+    server = target.server
+    is_bare = server is None or server.bare
+    translation = Translation(
+        "__WS__",
+        "__RUN__".ljust(19, "_"),
+        "__ADX0TOKEN__",
+        None if is_bare else router.full_path,
+        "__ADX0URL__",
+    )
+    steps = scenario.steps[: 0 if last is None else last + 1]
+    calls = router.calls(replace(scenario, steps=steps))
+    lines, cleanup = [], []
+
+    def curl(request: Request, *options: str) -> str:
+        return _curl(translation.real_request(request), options, target)
+
+    def make(name: str, request: Request) -> None:
+        key, collection = router.call(request).spec.makes or ("environmentId", ENVIRONMENTS)
+        variable = "ENVIRONMENT" if name == OWN else re.sub("[^A-Z]", "", name.upper())
+        lines.append(f"{variable}=$({curl(request)} | field data | base64 -d | field {key})")
+        translation.learn(name, f"__{variable}__")
+        cleanup.append(
+            Request(method="DELETE", path=f"{collection}/{name}", headers={"X-ADX-Request-ID": "drop"})
+        )
+
+    has_workspace = last is None or is_bare or is_inside(calls)
+    if has_workspace and not is_bare:
+        make(OWN, environment_for(target, ROOT, scenario))
+    if has_workspace:
+        command = f"umask 022; mkdir -p {ROOT} && cd {ROOT}\n{scenario.preparation}".strip()
+        lines.append(curl(invoke("process.exec", cmd=command).request) + "; echo")
+    bound = {source for step in steps for source in step.bind.values()}
+    for index, step in enumerate(steps):
+        request = step.request
+        for place, source in ((place, source) for place, source in step.bind.items() if place != "/path"):
+            json_ = pointers.assign(
+                request.json, place.removeprefix("/json"), f"__BOUND{source.split('/')[1]}__"
+            )
+            request = replace(request, json=json_)
+        lines += ["sleep 1"] * step.settle
+        if calls[index].id in target.unsupported:
+            continue
+        if request.socket:
+            lines.append("# Here comes a WebSocket, which curl cannot speak. `adx-conformance replay` can.")
+        elif step.makes and index != last:
+            make(step.makes, request)
+        elif source := next((source for source in bound if source.startswith(f"/{index}/")), ""):
+            lines.append(f"BOUND{index}=$({curl(request)} | field {shlex.quote(source.rpartition('/')[2])})")
+        else:
+            lines.append(curl(request, *["-i"] * (index == last)) + (" &" if step.background else "; echo"))
+    lines += ["wait"] * any(step.background for step in steps)
+    lines += [f"{curl(request)} >/dev/null" for request in reversed(cleanup)]
+    head = [f"ADX_URL=${{ADX_URL:-{shlex.quote(target.url)}}}"] if target.url else []
+    return "\n".join([*head, HEAD, *[FIELD] * any("| field " in line for line in lines), *lines])
+
+
+def _curl(request: Request, options: tuple[str, ...], target: Target) -> str:
+    body = request.body()
+    if target.image and request.path == ENVIRONMENTS and isinstance(request.json, dict):
+        request = replace(request, json={"image": target.image} | request.json)
+    defaults = {"X-Auth": "__ADX0TOKEN__"} | ({"Content-Type": JSON} if body is not None else {})
+    given = {name.lower() for name in request.headers}
+    headers = {name: value for name, value in defaults.items() if name.lower() not in given} | request.headers
+    words = [
+        "curl -sSg",
+        *options,
+        *["-X", request.method] * (request.method != ("GET" if body is None else "POST")),
+    ]
+    words.append('"$ADX_URL"' + _quoted(request.path))
+    for name, value in headers.items():
+        # curl drops `Name:`, and sends `Name;` with an empty value.
+        words += ["-H", _quoted(f"{name}: {value}" if value else name + (":" if value is None else ";"))]
+    if body is None:
+        return " ".join(words)
+    if request.json is not UNSET:
+        # A bound pid is a number, so it loses its quotes.
+        text = _quoted(
+            re.sub(r'"(__BOUND\d+__)"', r"\1", json.dumps(request.json).replace("\x7f", "\\u007f"))
+        )
+        if len(text) < MAX_ARGUMENT:
+            return " ".join([*words, "-d", text])
+        return f"printf %s {text} | " + " ".join([*words, "--data-binary @-"])
+    return f"printf {_quoted(''.join(_escaped(body)))} | " + " ".join([*words, "--data-binary @-"])
+
+
+def _escaped(data: bytes) -> Iterator[str]:
+    return (chr(byte) if bytes([byte]).isalnum() or byte == ord("_") else f"\\{byte:03o}" for byte in data)
+
+
+def _quoted(text: str) -> str:
+    """One word of the shell, in which only our own variables are expanded."""
+    parts = _VARIABLE.split(text)
+    names = (f'"${name.replace("ADX0", "ADX_")}"' for name in parts[1::2])
+    pieces = (_literal(part) for part in parts[::2])
+    return "".join(piece + next(names, "") for piece in pieces) or "''"
+
+
+def _literal(text: str) -> str:
+    if text.isascii() and text.isprintable():
+        return shlex.quote(text) * bool(text)
+    return f"\"$(printf '{''.join(_escaped(text.encode()))}')\""
