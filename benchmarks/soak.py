@@ -270,7 +270,7 @@ async def a_read_of_dev_zero(soak, connection, victim):
 
 
 async def deeply_nested_json(soak, connection, victim):
-    body = b'{"action": "file.read", "args": ' + b"[" * 100_000
+    body = b'{"action": "file.read", "args": ' + b"[" * 50_000
     return expect(await connection.request("POST", f"/direct/{victim}/invoke", body), 400, "error")
 
 

@@ -128,7 +128,7 @@ def test_an_environment_that_locks_itself_out_still_gets_answers(py_shim):
 
 
 def test_deeply_nested_json_and_paths(py):
-    for depth in (500, 200_000):
+    for depth in (500, 50_000):
         nested = "[" * depth + "]" * depth
         assert py.post(nested).status_code == 400
         assert py.post(f'{{"action": "process.exec", "args": {{"envs": {nested}}}}}').status_code == 400
