@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, unquote
 
 import msgspec
 from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from adx_conformance.contract.model import Contract, Operation, Parameter
 from adx_conformance.operations import vocabulary
@@ -17,6 +18,7 @@ from adx_conformance.scenarios.scenario import OWN, Request, Scenario
 from adx_conformance.values import pointers
 from adx_conformance.values.difference import Difference
 from adx_conformance.values.schemas import MISSING_FIELD, WRONG_TYPE, WRONG_VALUE, breaches
+from adx_reports.record import Authority
 
 # Two stand-ins for requests that belong to no operation.
 UNKNOWN_ACTION, UNKNOWN_ROUTE = "invoke", "routing"
@@ -127,13 +129,18 @@ def violations(call: Call) -> list[Difference]:
     found = [breach for parameter in operation.parameters for breach in _of_parameter(parameter, call)]
     if "%" in request.path and re.search("%(?![0-9A-Fa-f]{2})", request.path):
         found.append(
-            Difference(_INVALID, "/query", request.path, wanted="valid percent-escapes", kind=WRONG_VALUE)
+            Difference(_INVALID, "/query", request.path, UNSET, "valid percent-escapes", "execd", WRONG_VALUE)
         )
     if operation.body is None or operation.request is None:
         return found
     if body is UNSET:
         if operation.body.required or request.body():
-            found.append(Difference(_INVALID, "", request.body_hex or UNSET, wanted="JSON", kind=WRONG_TYPE))
+            # JSON leaves parsers free to take some of what ours does not, such as a byte order mark.
+            is_plainly_not = len(request.body() or b"") <= vocabulary.MAX_MALFORMED_BYTES
+            authority: Authority = "contract" if is_plainly_not else "execd"
+            found.append(
+                Difference(_INVALID, "", request.body_hex or UNSET, UNSET, "JSON", authority, WRONG_TYPE)
+            )
     elif call.id == UNKNOWN_ACTION:
         action = pointers.resolve(body, "/action")
         found.append(
@@ -148,6 +155,13 @@ def violations(call: Call) -> list[Difference]:
             breach for breach in breaches(_INVALID, operation.request, body) if not _is_ambiguous(breach)
         ]
         found += call.spec.also_invalid(call.args)
+        # Only our own design wants a refusal there.
+        found = [
+            replace(each, authority="design")
+            if (each.pointer, each.kind) == (call.spec.clamps, WRONG_VALUE)
+            else each
+            for each in found
+        ]
     return found
 
 

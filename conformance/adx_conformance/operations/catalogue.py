@@ -128,7 +128,7 @@ _administers = partial(_manages, withheld="it is for administrators, and acts be
 
 SPECS = (
     _reads(id="file.read", core=True),
-    _reads(id="file.read_chunk"),
+    _reads(id="file.read_chunk", clamps="/args/limit"),
     _reads(id="file.exists", names=Names.ENTRY),
     _reads(id="file.stat", names=Names.ENTRY, family="entries"),
     _reads(id="file.list", names=Names.DIRECTORY, family="entries", core=True),

@@ -70,6 +70,8 @@ class OperationSpec(Struct, frozen=True, kw_only=True):
     shown_by: Callable[[Args], Iterable[Step]] = lambda args: ()
     # Limits that the contract states only in prose.
     also_invalid: Callable[[Args], Iterable[Difference]] = lambda args: ()
+    # A number whose bounds the contract's prose says that a server clamps it to.
+    clamps: str | None = None
     # The field of its result that holds the id of what it makes, and the collection to delete that from.
     makes: tuple[str, str] | None = None
     # The request that ends what it started, from its real arguments and its answer.

@@ -8,6 +8,7 @@ from msgspec import UNSET
 from adx_conformance.contract.model import JSON, Response, Schema
 from adx_conformance.operations.calls import Call
 from adx_conformance.operations.spec import Area
+from adx_conformance.oracles.expectations import under
 from adx_conformance.oracles.oracle import Oracle, Ruling, Turn
 from adx_conformance.scenarios.scenario import Answer
 from adx_conformance.targets.translation import media_type
@@ -58,7 +59,10 @@ class Delivery(Oracle):
         is_refusal = answer.status == 501 and exchange.call.spec.area is Area.LIFECYCLE
         if answer.status >= 500 and not (is_expected or is_refusal):
             return Ruling([Difference("server-error", "", answer.status, wanted="no 5xx")])
-        return Ruling(exchange.violations if answer.status < 400 else ()) if exchange.violations else None
+        if not exchange.violations or answer.status >= 400:
+            return Ruling(()) if exchange.violations else None
+        # A result schema may let a 200 tell of a failure, which is a refusal too, if not execd's kind.
+        return Ruling(exchange.violations if answer.succeeded else list(under("execd", exchange.violations)))
 
 
 class Schemas(Oracle):

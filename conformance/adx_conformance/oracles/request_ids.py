@@ -35,8 +35,11 @@ class RequestIds(Oracle):
         replayed = (answer.status, answer.json) == (first.answer.status, first.answer.json)
         authority: Authority
         if (call.id, call.args) == (first.call.id, first.call.args):
-            # The contract speaks of retrying a write, under this header or the body's field.
-            is_stated = call.spec.changes_state and not call.request.header("X-Request-Id")
+            # The contract speaks of sending a write again, with X-ADX-Request-ID or the body's field.
+            is_write = call.spec.changes_state or "cmd" in call.args
+            is_stated = (
+                is_write and call.request == first.call.request and not call.request.header("X-Request-Id")
+            )
             authority = "contract" if is_stated and first.answer.succeeded else "execd"
             wrong = Difference(
                 "request-id", "", answer.json, first.answer.json, REPLAYED, authority, "not replayed"

@@ -157,5 +157,7 @@ def _has_stalled(trial: Trial) -> bool:
     """Whether all that is new may come of a timing premise that is shown to have failed."""
     if not (within := trial.scenario.within) or not (new := trial.new):
         return False
+    if any(playback.trouble for playback in trial.playbacks.values()):
+        return False
     is_late = any(playback.seconds > within for playback in trial.playbacks.values())
     return is_late and all(found.difference.check in TIMING_CHECKS for found in new)

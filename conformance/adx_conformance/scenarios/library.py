@@ -52,6 +52,7 @@ class Premises(Record, frozen=True, kw_only=True):
     format: Literal[1]
     needs: dict[Need, list[str]]
     within: dict[str, Seconds]
+    hazard: dict[str, str]
 
 
 def rules() -> dict[str, Scenario]:
@@ -67,8 +68,9 @@ def built_in(wanted: Callable[[bytes], bool] = lambda line: True) -> Recordings:
     for need, names in premises.needs.items():
         for name in names:
             first.scenarios[name] = replace(first.scenarios[name], needs=[*first.scenarios[name].needs, need])
-    for name, seconds in premises.within.items():
-        first.scenarios[name] = replace(first.scenarios[name], within=seconds)
+    for name in premises.within.keys() | premises.hazard.keys():
+        stated = {"within": premises.within.get(name), "hazard": premises.hazard.get(name, "")}
+        first.scenarios[name] = replace(first.scenarios[name], **stated)
     origin = replace(first.origin, provenance=f"{first.origin.provenance} {second.origin.provenance}")
     rest = {name: scenario for name, scenario in second.scenarios.items() if name not in first.scenarios}
     return Recordings(origin, first.scenarios | rest)
@@ -87,7 +89,7 @@ def _upgraded(old: Scenario, known: Recordings) -> Scenario:
     if old.id.startswith("generated/"):
         return as_generated(old)
     if (twin := known.scenarios.get(old.id)) and twin.setup == old.setup and same_requests(twin, old):
-        return replace(old, needs=sorted({*old.needs, *twin.needs}), within=twin.within)
+        return replace(old, needs=sorted({*old.needs, *twin.needs}), within=twin.within, hazard=twin.hazard)
     return replace(old, needs=sorted({*old.needs, *AS_RECORDED}))
 
 

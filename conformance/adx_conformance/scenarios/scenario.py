@@ -247,6 +247,8 @@ class Scenario(Record, frozen=True, kw_only=True):
     needs: list[Need] = []
     # Its timing premise: the answers are right only if all its steps take no longer than this.
     within: Seconds | None = None
+    # What in it a server is apt to hang on, such as `a FIFO`. Hangs on one hazard are one finding.
+    hazard: str = ""
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.tree if name not in tree.TREE]:

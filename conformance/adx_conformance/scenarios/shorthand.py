@@ -18,17 +18,13 @@ class Member(msgspec.Struct, forbid_unknown_fields=True):
 
 def expanded(value: object) -> object:
     """`{$repeat: [TEXT, TIMES]}` is a string. `{$tar: MEMBERS, padding: BYTES}` is an archive in hex."""
-    match value:
-        case {"$repeat": pair}:
-            repeat: tuple[str, int] = msgspec.convert(pair, tuple[str, int])
-            return repeat[0] * repeat[1]
-        case {"$tar": members, **rest}:
-            return archive(msgspec.convert(members, list[Member])).hex() + "00" * rest.get("padding", 0)
-        case dict():
-            return {key: expanded(item) for key, item in value.items()}
-        case list():
-            return [expanded(item) for item in value]
-    return value
+    if not isinstance(value, dict):
+        return [expanded(item) for item in value] if isinstance(value, list) else value
+    if "$repeat" in value:
+        return value["$repeat"][0] * value["$repeat"][1]
+    if "$tar" in value:
+        return archive(msgspec.convert(value["$tar"], list[Member])).hex() + "00" * value.get("padding", 0)
+    return {key: expanded(item) for key, item in value.items()}
 
 
 def archive(members: list[Member]) -> bytes:

@@ -101,9 +101,9 @@ class Player:
             spoilt = bool(again.trouble or again.failed_setup)
             if again.trouble:
                 again.repeated, name = True, again.trouble.call.id
-                self._hangs[name] += 1
-                # Where it has worked, one input may be to blame, and the others still tell something.
-                if self._hangs[name] > (name in target.succeeded):
+                self._hangs[name] += not suspect.scenario.hazard
+                # One input may be to blame, above all where the operation has worked.
+                if self._hangs[name] >= (4 if name in target.succeeded else 2):
                     target.given_up.add(name)
             elif again.failed_setup:
                 target.bad_setups.setdefault(suspect.scenario.preparation or " ", again.failed_setup)

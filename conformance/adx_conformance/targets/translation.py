@@ -24,6 +24,8 @@ ID_HEAD = re.compile(r"(\s*(?:(?:pause|resume|reload|network|snapshot)-)?)(.*)",
 LONG_ID = 100
 MADE = re.compile(r"(?<=[/=])@[a-z]+(?=[/&?]|$)")
 MADE_IN_ANSWER = re.compile(rb'("(?:environmentId|snapshotId|snapshot_id|id)"\s*:\s*)("[^"]*")')
+# JSON allows half a surrogate pair, which no string of ours can hold. It becomes U+FFFC, which execd never says.
+SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w")
 RECORDED_TOKEN = "test-token"
 WATCH = f"{API}/commands/watch"
 
@@ -152,6 +154,7 @@ class Translation:
         # Only under their own keys: a server may choose ids as short as `1`, or use a name that we gave.
         if any(real in text for real in self._names):
             text = MADE_IN_ANSWER.sub(lambda made: made[1] + self._names.get(made[2], made[2]), text)
+        text = SURROGATES.sub(lambda found: found[1] or rb"\ufffc", text) if rb"\ud" in text else text
         # An encoder may escape slashes.
         text = text.replace(self.root.replace("/", "\\/").encode(), ROOT.encode())
         for real, neutral in self._long_ids.items():

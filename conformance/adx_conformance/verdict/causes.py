@@ -16,7 +16,7 @@ from adx_conformance.scenarios.scenario import HEX, Answer
 from adx_conformance.targets.exchange import Exchange
 from adx_conformance.values import pointers
 from adx_conformance.values.difference import Difference, shown
-from adx_conformance.values.schemas import UNKNOWN_FIELD, WRONG_TYPE
+from adx_conformance.values.schemas import MISSING_FIELD, UNKNOWN_FIELD, WRONG_TYPE
 
 # The scope of a cause that may show in any operation.
 EVERYWHERE = "*"
@@ -65,16 +65,26 @@ def fact_of(difference: Difference) -> str:
     return _fact(pointers.generalise(difference.pointer))
 
 
-def cause_of(target: str, exchange: Exchange, difference: Difference, right: Answer | None) -> Cause:
+def cause_of(
+    target: str, exchange: Exchange, difference: Difference, right: Answer | None, hazard: str
+) -> Cause:
     call, answer, check, kind = exchange.call, exchange.answer, difference.check, difference.kind
     scope = call.id
-    if check == "accepts-invalid":
+    if check == "no-answer" and hazard:
+        scope, kind = EVERYWHERE, hazard
+    elif check == "accepts-invalid":
         if difference.pointer.startswith("/header/"):
             scope, kind = EVERYWHERE, f"the header {pointers.split(difference.pointer)[1]}"
-        elif kind == UNKNOWN_FIELD and call.operation and call.operation.actions:
-            scope = EVERYWHERE
+        elif (
+            call.operation
+            and call.operation.actions
+            and (kind == UNKNOWN_FIELD or difference.pointer == "/requestId")
+        ):
+            scope, kind = EVERYWHERE, kind if kind == UNKNOWN_FIELD else "the field requestId"
     elif check in SHAPES:
-        kind = f"{kind}: {_type_of(difference.got)}" if kind == WRONG_TYPE else kind or fact_of(difference)
+        if kind not in {UNKNOWN_FIELD, MISSING_FIELD}:
+            way = _type_of(difference.got) if kind == WRONG_TYPE else kind
+            kind = ", ".join(filter(None, [fact_of(difference) if difference.pointer else "", way]))
         if (answer.status or 0) >= 400 or (check == "header" and call.spec.area is Area.LIFECYCLE):
             scope, kind = (
                 EVERYWHERE,
@@ -82,7 +92,11 @@ def cause_of(target: str, exchange: Exchange, difference: Difference, right: Ans
             )
         elif difference.pointer:
             scope = call.spec.family or scope
-    elif check in {"status", "server-error"} or (check == "value" and difference.pointer == "/error"):
+    elif check in {"status", "server-error"} or (
+        check == "value"
+        and difference.pointer == "/error"
+        and bool(difference.got) != bool(difference.expected)
+    ):
         kind = _of_status(exchange, difference, right)
     elif check == "times":
         scope = call.spec.family
@@ -91,6 +105,24 @@ def cause_of(target: str, exchange: Exchange, difference: Difference, right: Ans
         kind = ", ".join(filter(None, [fact, _of_value(difference)]))
         scope = scope if fact in {"entries", "status"} else call.spec.family or scope
     return Cause(target, scope, check, kind)
+
+
+def coarse(cause: Cause, answer: Answer) -> Cause:
+    """For a difference that is no finding, it is enough to see which operations have one."""
+    if cause.check == "value":
+        return Cause(
+            cause.target,
+            cause.scope if answer.succeeded else EVERYWHERE,
+            "value",
+            "" if answer.succeeded else "a failure's fields",
+        )
+    kind = cause.kind.partition(":")[0]
+    return Cause(
+        cause.target,
+        EVERYWHERE if " for " in kind and not answer.succeeded else cause.scope,
+        cause.check,
+        kind,
+    )
 
 
 def _of_status(exchange: Exchange, difference: Difference, right: Answer | None) -> str:

@@ -112,11 +112,17 @@ class Findings:
         ]
 
     def _order(self, group: Group) -> tuple[object, ...]:
-        is_follower = group.key.cause.check in {"recording", "setup"}
+        cause = group.key.cause
+        # Changed data and a valid request that fails come before a wrong detail.
+        is_detail = not (
+            cause.kind.startswith(("content", "output")) or not group.example.exchange.answer.succeeded
+        )
+        is_follower = cause.check in {"recording", "setup"}
         return (
             bool(group.key.entry),
             get_args(Harm).index(self.harm(group)),
             is_follower,
+            is_detail,
             -group.steps,
             group.key,
         )

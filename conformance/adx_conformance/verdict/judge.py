@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from adx_conformance.operations.calls import Call, Router
 from adx_conformance.oracles.canonical import canonical
 from adx_conformance.oracles.oracle import Abstention, Oracle, Reference, Ruling, Turn
-from adx_conformance.scenarios.scenario import Answer, Scenario
+from adx_conformance.scenarios.scenario import Answer, Origin, Scenario
 from adx_conformance.targets.exchange import Exchange, Playback, recorded
 from adx_conformance.targets.target import EXECD, LIKE_EXECD, Kind, Target
 from adx_conformance.values.difference import Difference
 from adx_conformance.verdict.allowlist import Allowlist, Match
-from adx_conformance.verdict.causes import Cause, cause_of, fact_of, operation_of
+from adx_conformance.verdict.causes import Cause, cause_of, coarse, fact_of, operation_of
 from adx_reports.record import Harm
 
 # Checks that no oracle makes: a probe that shows the step before it wrong, and a setup that fails.
@@ -174,7 +174,7 @@ class Judge:
         right: Answer | None,
         kinds: dict[tuple[str, str], Cause],
     ) -> Observation:
-        cause = cause_of(target.name, turn.exchange, difference, right)
+        cause = cause_of(target.name, turn.exchange, difference, right, trial.scenario.hazard)
         if difference.check in {"value", "recording"} and "entries" not in cause.kind:
             # The first field that is wrong speaks for the others that state the same fact.
             cause = kinds.setdefault((difference.check, fact_of(difference)), cause)
@@ -185,7 +185,7 @@ class Judge:
             target=target.name,
             operation=operation,
             difference=difference,
-            cause=cause,
+            cause=cause if binding else coarse(cause, turn.answer),
             step=turn.index,
             exchange=turn.exchange,
             binding=binding,
@@ -215,7 +215,7 @@ class Judge:
         if (
             index is None
             or not isinstance(probed := playback.steps[index], Exchange)
-            or not probed.call.spec.changes_state
+            or not (probed.call.spec.changes_state or trial.scenario.origin is Origin.WRITTEN)
         ):
             return found
         is_content = probed.call.spec.area == found.exchange.call.spec.area and difference.check == "value"

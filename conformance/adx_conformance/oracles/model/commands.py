@@ -49,7 +49,7 @@ def _first(args: Args, *names: str) -> str | None:
 
 def _is_ambiguous(args: Args) -> bool:
     pairs = ("cmd", "command"), ("cwd", "working_dir"), ("envs", "env")
-    return args.get("cwd") == "" or any(
+    return "" in (args.get("cwd"), args.get("working_dir")) or any(
         one in args and args[one] != args.get(other, args[one]) for one, other in pairs
     )
 

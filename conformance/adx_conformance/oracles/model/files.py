@@ -1,5 +1,6 @@
 """The right answers to the file actions."""
 
+import contextlib
 import posixpath
 import re
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from adx_conformance.oracles.model.filesystem import Filesystem, Refused, spelle
 from adx_conformance.oracles.model.prediction import Unpredictable, failure, optional, success, usual
 from adx_conformance.scenarios.scenario import Expectation
 from adx_conformance.scenarios.tree import Node
+from adx_conformance.values import pointers
 from adx_conformance.values.difference import SOME_TEXT, Loose, Usual, example_of
 
 # Where execd's globs are known to agree with fnmatch: few wildcards, and only the plainest classes.
@@ -89,6 +91,13 @@ class Files:
         self.write(args["path"], after, touched=bool(data))
         right = success(path=spelled(args["path"]), offset=Usual(offset), bytes_written=len(data), error=None)
         return optional(right, offset > len(before))
+
+    def lies_behind_link(self, entry: object) -> bool:
+        """The contract says that a search does not follow links, and nothing of a listing."""
+        self.system.detoured = False
+        with contextlib.suppress(Refused, Unpredictable):
+            self.system.locate(str(pointers.resolve(entry, "/path")), follow=False)
+        return self.system.detoured
 
     def _list(self, args: Args) -> Expectation:
         return success(entries=list(self.system.walk(args["path"], args.get("depth", 1))), error=None)

@@ -18,7 +18,10 @@ class Unpredictable(Exception):
 
 
 def success(**json: object) -> Expectation:
-    return Expectation(json=json)
+    """Whether a success has to say that it has no error is for its schema to tell."""
+    return Expectation(
+        json=json | {key: NO_ERROR for key in ("error", "error_code") if json.get(key, "") is None}
+    )
 
 
 def failure(status: int | list[int] = 400, **json: object) -> Expectation:
@@ -46,3 +49,6 @@ def one_of(value: object, *others: object) -> Usual:
 
 def if_present(value: object) -> Usual:
     return one_of(value, UNSET)
+
+
+NO_ERROR = if_present(None)

@@ -41,11 +41,12 @@ def upload(files: Files, call: Call) -> Expectation:
         files.unsure |= int(call.args.get("offset", 0)) > 0
         files.write(path, data)
         return optional(success(**described, size=if_present(len(data))), "offset" in call.args)
+    # execd passes over an upload id, where another server may wait for the commit.
+    files.unsure |= "uploadId" in call.args or "offset" in call.args
     if data != vocabulary.ARCHIVE:
         raise Unpredictable("an archive that the model does not know")
     for name, content in vocabulary.ARCHIVED.items():
         files.write(f"{path}/{name}", content.encode(), touched=False)
-    files.unsure |= "uploadId" in call.args
     return success(**described, size=Usual(len(data)))
 
 

@@ -2,6 +2,8 @@
 
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from adx_conformance.operations.calls import Call
 from adx_conformance.operations.spec import Area, Requires
 from adx_conformance.oracles.contract import is_recent
@@ -82,6 +84,12 @@ class Model(Oracle):
             ),
         )
         verdict = ruling(expectation, turn, "the contract's prose")
+        if environment and verdict.differences and call.id == "file.list":
+            behind = environment.files.lies_behind_link
+            found = [
+                replace(each, authority="execd") if behind(each.got) else each for each in verdict.differences
+            ]
+            verdict = replace(verdict, differences=found)
         if environment and call.spec.changes_state and expects_success(expectation) != answer.succeeded:
             if before and answer.status and answer.status < 500 and not answer.succeeded:
                 environment.files = before
