@@ -16,9 +16,9 @@ import time
 from pathlib import Path
 
 import stock
+from adx_conformance.library import BUILT_IN_RECORDINGS, FIXTURES
 
 from adx_conformance.cli import main as cli
-from adx_conformance.library import BUILT_IN_RECORDINGS, FIXTURES
 from adx_conformance.values import documents
 from live_servers import command, running_shim, running_stand_in
 

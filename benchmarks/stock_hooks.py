@@ -18,17 +18,17 @@ from urllib.parse import parse_qsl, unquote
 
 import requests
 import schemathesis
+from adx_conformance.calls import UNKNOWN_ACTION, Router
+from adx_conformance.scenario import OWN, ROOT, ROOT_GROWTH, Request, invoke
+from adx_conformance.targets.spelling import Spelling
 from msgspec import UNSET
 from schemathesis.core import NOT_SET, NotSet
 
 from adx_conformance import profiles
-from adx_conformance.calls import UNKNOWN_ACTION, Router
 from adx_conformance.contract.load import load
 from adx_conformance.generation import confinement, tree, vocabulary
 from adx_conformance.generation.binding import Binder
 from adx_conformance.generation.cases import Case
-from adx_conformance.scenario import OWN, ROOT, ROOT_GROWTH, Request, invoke
-from adx_conformance.targets.spelling import Spelling
 from adx_conformance.targets.target import ENVIRONMENTS
 from adx_conformance.values import pointers
 

@@ -18,9 +18,9 @@ from aiohttp import web
 from multidict import CIMultiDict, MultiDict
 from yarl import URL
 
-from adx_conformance.calls import Router, violations
 from adx_conformance.contract.load import load
-from adx_conformance.scenario import Conversation, Request
+from adx_conformance.operations.calls import Router, violations
+from adx_conformance.scenarios.scenario import Conversation, Request
 from live_servers import serving
 
 GONE = object()
@@ -55,10 +55,18 @@ class Fault:
         edits_requests = any(edit.stage == "request" for edit in edits)
         self.spares_refusals = edits_requests and not invalid_too and "accepts-invalid" not in words
 
+    def is_among(self, found):
+        """What another operation shows may be booked to the faulty one, as its effect."""
+        operation, _, pointer = self.finding
+        return self.finding in found or (
+            operation not in self.on and (self.on[0], "effect", pointer) in found
+        )
+
     @property
     def only(self):
         """Options that narrow a run of the gate to the requests that this fault touches."""
-        names = [self.finding[0]] if self.on == ["invoke"] else self.on
+        shown_by = [self.finding[0]] * (self.finding[1] != "stale")
+        names = dict.fromkeys(shown_by if self.on == ["invoke"] else [*self.on, *shown_by])
         return [word for name in names for word in ("--only", name)]
 
 
@@ -66,7 +74,12 @@ def reported(record):
     """All that fails a run, each as operation or entry, check or state, and pointer."""
     new = [finding for finding in record["findings"] if not finding["entry"]]
     return {
-        *((finding["operation"], finding["check"], finding["pointer"]) for finding in new),
+        *(
+            (operation, finding["check"], pointer)
+            for finding in new
+            for operation in finding["operations"]
+            for pointer in finding["pointers"]
+        ),
         *((entry["name"], "stale", "") for entry in record["entries"] if entry["state"] == "stale"),
         *(
             (item["id"], item["state"], "")

@@ -1,22 +1,29 @@
-"""Real processes for tests: the shim, the stand-in for execd, and the gate's command."""
+"""What tests run: the gate's commands, and servers to aim them at."""
 
 import asyncio
 import contextlib
 import json
 import os
 import socket
-import subprocess
 import sys
 import threading
 import time
+import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 from aiohttp import web
+from click.testing import CliRunner
 
+from adx_conformance.cli.main import main
+from adx_conformance.run.cases import generated
+from adx_conformance.run.gate import Gate
+from adx_conformance.run.plan import make_plan
+from adx_conformance.run.settings import Settings
 from adx_conformance.targets import processes
 
-STAND_IN = Path(__file__).with_name("execd_stand_in.py")
+HERE = Path(__file__).resolve().parent
 
 
 @dataclass
@@ -29,17 +36,27 @@ class Outcome:
     def new(self):
         return [finding for finding in self.record["findings"] if not finding["entry"]]
 
+    @property
+    def words(self):
+        """The text, however the terminal wrapped it."""
+        return " ".join(self.text.split())
+
     def entries(self, state):
         return {entry["name"] for entry in self.record["entries"] if entry["state"] == state}
+
+    def operation(self, name):
+        return next(operation for operation in self.record["operations"] if operation["id"] == name)
 
 
 def command(*args):
     return [sys.executable, "-m", "adx_conformance", *map(str, args)]
 
 
-def conformance(*args, **options):
-    done = subprocess.run(command(*args), capture_output=True, text=True, timeout=600, **options)
-    return Outcome(done.returncode, done.stdout + done.stderr, None)
+def conformance(*args):
+    """In this process, since starting Python costs more than most runs."""
+    done = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
+    assert "Traceback" not in done.output, done.output
+    return Outcome(done.exit_code, done.output, None)
 
 
 def gate(*args, out):
@@ -49,31 +66,71 @@ def gate(*args, out):
     return outcome
 
 
+def carried_out(plan):
+    record = json.loads(msgspec.json.encode(asyncio.run(Gate(plan).run())))
+    return Outcome(["pass", "fail", "error"].index(record["verdict"]), str(record["problems"]), record)
+
+
+def played(plan, *scenarios):
+    """A run of these scenarios and no others."""
+    by_id = {scenario.id: scenario for scenario in scenarios}
+    return carried_out(msgspec.structs.replace(plan, scenarios=by_id, selected=[], claims=[]))
+
+
+def one_round(**options):
+    async def collect():
+        return [scenario async for scenario in generated(plan, plan.selected, 0, failures.__setitem__)]
+
+    plan, failures = make_plan(Settings(**options)), {}
+    scenarios = asyncio.run(collect())
+    assert not failures
+    return scenarios
+
+
+def only(*names):
+    return [f"--only={name}" for name in names]
+
+
+def aimed_at(shim, url=None):
+    return "--shim", url or shim.url, "--shim-token", shim.token
+
+
 @contextlib.contextmanager
-def _entered(manager):
-    with asyncio.Runner() as runner:
-        server = runner.run(manager.__aenter__())
-        try:
-            yield server
-        finally:
-            runner.run(manager.__aexit__(None, None, None))
+def running(process):
+    try:
+        asyncio.run(process.ready())
+        yield process
+    finally:
+        process.stop()
 
 
 def running_shim(dialect="py"):
     """Isolated wherever bubblewrap runs. Yields something with `url` and `token`."""
-    return _entered(processes.shim(dialect, None))
+    return running(processes.shim(dialect, None))
 
 
-def stand_in_binary(folder):
-    """An executable with the interface of an execd binary. It is our stand-in, not execd."""
-    binary = Path(folder, "stand-in")
-    binary.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{STAND_IN}"\n')
-    binary.chmod(0o755)
-    return binary
+class SmallServer(processes.Process):
+    @property
+    def target(self):
+        return f"--target=small={self.url}"
+
+    def switch(self, *bugs):
+        """From now on it has these bugs and no others."""
+        request = urllib.request.Request(f"{self.url}/bugs", json.dumps(bugs).encode(), method="PUT")
+        urllib.request.urlopen(request).close()
 
 
-def running_stand_in(folder):
-    return _entered(processes.execd(stand_in_binary(folder)))
+def running_small_server(contract):
+    """It does as it is told, so it can write only to a /tmp of its own."""
+    server, contract = SmallServer("the small server", isolated=True), contract.resolve()
+    jail = ["bwrap", "--unshare-pid", "--unshare-user", "--uid", "65534", "--gid", "65534"]
+    jail += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
+    for needed in (HERE, contract, Path(sys.prefix), Path(sys.base_prefix)):
+        jail += ["--ro-bind", needed, needed] * needed.is_relative_to("/tmp")
+    jail += ["--cap-drop", "ALL", "--die-with-parent", "--chdir", "/tmp"]
+    script = [sys.executable, "-B", HERE / "small_server.py", str(server.port), server.token, contract]
+    server.start([*jail, *script], {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"})
+    return running(server)
 
 
 @contextlib.contextmanager

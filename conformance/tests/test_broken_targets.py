@@ -50,14 +50,10 @@ def test_a_well_formed_404_to_everything_is_not_exercised(tmp_path):
     with serving(handler) as url:
         outcome = gate("--shim", url, "--only=file.read", out=tmp_path)
     assert outcome.code == 1
-    assert {"id": "file.read", "state": "not-exercised"}.items() <= _operation(outcome, "file.read").items()
+    assert {"id": "file.read", "state": "not-exercised"}.items() <= outcome.operation("file.read").items()
     assert not {
         entry["name"] for entry in outcome.record["entries"] if entry["target"] == "py"
     } & outcome.entries("observed")
-
-
-def _operation(outcome, name):
-    return next(operation for operation in outcome.record["operations"] if operation["id"] == name)
 
 
 async def hang(request):
@@ -80,15 +76,17 @@ async def drip(request):
 
 
 @pytest.mark.parametrize("answer", [hang, flood, drip])
-def test_an_answer_that_does_not_end_is_a_finding(py_shim, tmp_path, answer):
+def test_an_answer_that_does_not_end_is_a_finding(tmp_path, answer):
     with serving(bare(answer)) as url:
-        outcome = gate(*py_shim, "--execd", url, "--only=file.read", "--answer-timeout=3", out=tmp_path)
+        outcome = gate(f"--target=execd={url}", "--only=file.read", "--answer-timeout=1", out=tmp_path)
     assert outcome.code == 1
-    assert ("execd", "no-answer") in {(finding["target"], finding["check"]) for finding in outcome.new}
-    assert _operation(outcome, "file.read")["state"] == "not-exercised"
+    (finding,) = outcome.new
+    assert (finding["target"], finding["check"]) == ("execd", "setup")
+    assert "no whole answer" in finding["got"] or "more than 32 MiB" in finding["got"]
+    assert outcome.operation("file.read")["state"] == "not-exercised"
 
 
-def test_dying_is_an_error_and_not_the_allowlisted_dropped_connection(py_shim, tmp_path):
+def test_dying_is_an_error_and_not_the_allowlisted_dropped_connection(tmp_path):
     dead = False
 
     async def handler(request):
@@ -101,9 +99,9 @@ def test_dying_is_an_error_and_not_the_allowlisted_dropped_connection(py_shim, t
         return web.json_response({"error": "not found"}, status=404)
 
     with serving(handler) as url:
-        outcome = gate(*py_shim, "--execd", url, "--only=uploadFile", out=tmp_path)
+        outcome = gate(f"--target=execd={url}", "--only=uploadFile", out=tmp_path)
     assert (outcome.code, outcome.record["verdict"]) == (2, "error")
-    assert "does not answer" in outcome.record["problems"][0]
+    assert "stopped answering" in outcome.record["problems"][0]
     assert "execd-drops-connections" not in outcome.entries("observed")
 
 

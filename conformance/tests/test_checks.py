@@ -10,24 +10,35 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from adx_conformance import allowlist, library
-from adx_conformance.calls import violations
-from adx_conformance.checks.difference import compare, same
-from adx_conformance.checks.judge import Judge
-from adx_conformance.generation import tree
-from adx_conformance.model.filesystem import Filesystem, Refused
-from adx_conformance.needs import needs_of
-from adx_conformance.plan import make_plan
-from adx_conformance.scenario import ROOT, ROOT_GROWTH, Answer, Request, Step, TrustedScenario, invoke
-from adx_conformance.settings import Settings
+from adx_conformance.operations.calls import violations
+from adx_conformance.oracles.model.filesystem import Filesystem, Refused
+from adx_conformance.oracles.registry import ORACLES
+from adx_conformance.scenarios import library, tree
+from adx_conformance.scenarios.scenario import (
+    ROOT,
+    ROOT_GROWTH,
+    Answer,
+    Origin,
+    Request,
+    Scenario,
+    invoke,
+)
 from adx_conformance.targets.client import Reply
-from adx_conformance.targets.spelling import Spelling
-from adx_conformance.targets.target import Target
-from adx_conformance.targets.workspace import Workspace, recorded
+from adx_conformance.targets.exchange import recorded
+from adx_conformance.targets.target import AS_DESIGNED, LIKE_EXECD, Kind, Server, Target
+from adx_conformance.targets.translation import Translation
+from adx_conformance.targets.workspace import Workspace
 from adx_conformance.values import pointers
-from adx_conformance.values.errors import CannotRun
+from adx_conformance.values.difference import compare, same
+from adx_conformance.verdict import allowlist
+from adx_conformance.verdict.judge import Judge, recorded_target
 
+TARGETS = {
+    "py": Target(name="py", kind=Kind.SHIM, authorities=AS_DESIGNED),
+    "execd": Target(name="execd", kind=Kind.EXECD, authorities=LIKE_EXECD),
+}
 JSON = {"content-type": "application/json"}
 ENTRY = {
     "name": "f",
@@ -45,24 +56,31 @@ documents = st.recursive(
 )
 
 
-@pytest.fixture
-def judge(router):
-    """The new findings, as (check, pointer), when py and execd give these (status, body) to these steps."""
-    entries = allowlist.Allowlist(allowlist.load())
+@pytest.fixture(scope="module")
+def trial(router):
+    """The judgement when py and execd give these (status, body) to these steps."""
+    judge = Judge(router, ORACLES, allowlist.Allowlist(allowlist.load()), None)
 
-    def new(steps, **answers):
-        playbacks = {}
+    def judged(steps, origin=Origin.WRITTEN, **answers):
+        scenario, playbacks = Scenario(id="test", origin=origin, steps=steps), {}
+        calls = router.calls(scenario)
         for name, given_answers in answers.items():
             answered = [
-                Step(request=step.request, response=Answer(status=status, headers=JSON, json=body))
+                replace(step, response=Answer(status=status, headers=JSON, json=body))
                 for step, (status, body) in zip(steps, given_answers, strict=True)
             ]
-            played = TrustedScenario(id="test", steps=answered)
-            playbacks[name] = recorded(played, router.calls(played))
-        seen = Judge(TrustedScenario(id="test", steps=steps), entries).judge(playbacks).observations
-        return {(found.difference.check, found.difference.pointer) for found in seen if not found.matches}
+            playbacks[TARGETS[name]] = recorded(replace(scenario, steps=answered), calls, router)
+        return judge.judge(scenario, calls, playbacks)
 
-    return new
+    return judged
+
+
+@pytest.fixture
+def judge(trial):
+    """The new findings, as (check, pointer)."""
+    return lambda steps, **answers: {
+        (found.difference.check, found.difference.pointer) for found in trial(steps, **answers).new
+    }
 
 
 @given(documents, documents)
@@ -145,35 +163,37 @@ def test_a_request_is_judged_by_its_bytes(router, request_, places):
 
 
 def test_every_fault_in_the_recordings_is_a_listed_fault_of_execd(router):
-    entries = allowlist.Allowlist(allowlist.load())
+    judge = Judge(router, ORACLES, allowlist.Allowlist(allowlist.load()), recorded_target())
     seen = [
         found
-        for scenario in library.recordings().scenarios
-        for found in Judge(scenario, entries)
-        .judge({"execd": recorded(scenario, router.calls(scenario))})
-        .observations
+        for scenario in library.built_in().scenarios.values()
+        if scenario.origin is Origin.RECORDED
+        for found in judge.judge(scenario, router.calls(scenario), {}).observations
     ]
     assert len(seen) > 100
     assert [found.difference for found in seen if not found.matches] == []
 
 
 def test_the_recordings_are_the_measured_ones(shared):
-    ours = library.BUILT_IN_RECORDINGS.read_bytes().split(b"\n", 1)[1]
+    ours = library.BUILT_IN[0].read_bytes().split(b"\n", 1)[1]
     assert ours == (shared / "execd/scenarios.jsonl").read_bytes()
 
 
 @given(st.text(min_size=1, max_size=140) | st.text("a中", min_size=40, max_size=130))
 def test_an_id_keeps_its_side_of_the_length_limit_and_comes_back(neutral):
-    spelling = Spelling("/tmp/real/ws", "adx01234567-000001-", token=None, bare=True)
-    real = spelling.real_request(invoke("process.get", command_id=neutral).request).json["args"]["command_id"]
+    translation = Translation("/tmp/real/ws", "adx01234567-000001-", None, None, "")
+    real = translation.real_request(invoke("process.get", command_id=neutral).request).json["args"][
+        "command_id"
+    ]
     assert (len(real.strip().encode()) <= 128) == (len(neutral.strip().encode()) <= 128)
-    assert spelling.prefix in real or not neutral.strip()
+    assert translation.prefix in real or not neutral.strip()
     echo = Reply(status=200, headers=JSON, body=msgspec.json.encode({"command_id": real}))
-    assert spelling.neutral_answer(echo).json == {"command_id": neutral}
+    assert translation.neutral_answer(echo).json == {"command_id": neutral}
 
 
 def test_a_real_root_is_as_long_as_generation_assumes(router):
-    root = Workspace(Target("py", SimpleNamespace(token=None)), router).spelling.root
+    server = Server(client=SimpleNamespace(token=None, url=""))
+    root = Workspace(TARGETS["py"], server, router).translation.root
     assert len(root) == len(ROOT) + ROOT_GROWTH
     assert set(root) == set(ROOT)
 
@@ -188,7 +208,7 @@ paths = st.sampled_from(
 def test_the_model_agrees_with_the_kernel(moves):
     model = Filesystem(tree.TREE)
     with tempfile.TemporaryDirectory() as root:
-        subprocess.run(tree.SETUP, shell=True, cwd=root, check=True)
+        subprocess.run(tree.command(tuple(tree.TREE)), shell=True, cwd=root, check=True)
 
         def real_write(path):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -228,115 +248,8 @@ def _fails(function, *args):
     return False
 
 
-@pytest.mark.parametrize(
-    ("change", "complaint"),
-    [
-        (("check: schema", "check: scheme"), r"known.yaml:\d+.*scheme"),
-        (("check: schema", "check: no-answer"), "hangs"),
-        (("value: null", "value: {type: nothing}"), "not a JSON Schema"),
-        (("value: null", "value: {tpye: string}"), "known.yaml:9: .*'tpye'"),
-        (("value: null", "value: {not: {name: f}}"), "'name'.*const"),
-        (("value: null", "value: {$ref: '#/nowhere'}"), "not a JSON Schema"),
-        (("negative_of:", "negativ_of:"), "negativ_of"),
-        (("negative_of: /reference/json/exit_signal", "negative_of: 9"), "no exchange has 9"),
-        (("/answer/json/scanned_entries", "/answer/scanned_entries"), "no exchange has /answer/scanned"),
-        (("[file.list, file.search]", "[file.lsit]"), "permissions-null.*file.lsit.*try file.list"),
-        (("[process.exec], check", "[process.run], check"), "alias; write process.exec"),
-        (("proof: divergence/no-408", "proof: divergence/408"), "try divergence/no-408"),
-        (("format: 1", "format: 2"), "format 2 is newer"),
-        (("name: no-408", "name: permissions-null"), "also in"),
-        (("    reason: A search validates `timeout_ms`", "    #"), "reason"),
-    ],
-)
-def test_a_broken_allowlist_is_refused_with_the_cause(tmp_path, change, complaint):
-    path = tmp_path / "known.yaml"
-    path.write_text((library.FIXTURES / "allowlist/known.yaml").read_text().replace(*change))
-    with pytest.raises(CannotRun, match=complaint):
-        make_plan(Settings(allowlist=(path,)))
-
-
-def write_entries(path, names, target="py"):
-    """Entries as copied from one another, whose proofs differ and have one id."""
-    sign = {"operations": ["file.stat"], "check": "schema", "pointer": "/size", "value": None}
-    entries = [
-        {"name": name, "target": target, "reason": "Copied.", "signs": [sign]}
-        | {"proof": {"id": "mine", "steps": [invoke("file.stat", path=f"{ROOT}/{name}")]}}
-        for name in names
-    ]
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(msgspec.json.encode({"format": 1, "entries": entries}))
-    return path
-
-
-def test_every_proof_runs_though_ids_and_file_names_repeat(tmp_path):
-    files = write_entries(tmp_path / "one/mine.json", "ab"), write_entries(tmp_path / "two/mine.json", "c")
-    plan = make_plan(Settings(allowlist=files))
-    played = [plan.scenarios[plan.proofs[name].id] for name in "abc"]
-    assert [proof.steps[0].request.json["args"]["path"] for proof in played] == [f"{ROOT}/{n}" for n in "abc"]
-
-
-def test_the_shims_dialect_leaves_entries_about_execd_alone(tmp_path):
-    files = write_entries(tmp_path / "ours.json", "a"), write_entries(tmp_path / "theirs.json", "b", "execd")
-    assert make_plan(Settings(allowlist=files, dialect="execd")).proofs.keys() & {"a", "b"} == {"b"}
-
-
-def test_only_takes_a_glob_of_what_is_declared():
-    plan = make_plan(Settings(only=("*Environment", "file.r*"), profile="core"))
-    assert plan.selected == ["createEnvironment", "deleteEnvironment", "file.read"]
-
-
-def test_a_run_can_be_held_to_a_pin_of_ones_own(shared):
-    following = (str(shared / "contract/next"),)
-    assert make_plan(Settings(contract=following)).drift
-    assert not make_plan(Settings(contract=following, base=following)).drift
-
-
-@pytest.mark.parametrize(
-    ("setup", "command", "needs"),
-    [
-        ("", "echo 'a; ls *' >/tmp/ws/f; sleep 1 & cat /tmp/ws/f 2>&1; exit $?", set()),
-        ("", "echo a >f", {"cwd", "variables"}),
-        ("", "echo *", {"cwd"}),
-        ("", "echo $USER", {"variables"}),
-        ("", "cp /tmp/ws/a b", {"cwd", "variables"}),
-        ("", "cat notes", {"cwd", "variables"}),
-        ("", "find -type f", {"cwd", "variables"}),
-        ("", 'echo "$(du)"', {"cwd", "variables"}),
-        ("", "sh -c 'tar cf out.tar /tmp/ws'", {"cwd", "variables"}),
-        ("touch f; chmod a-r f", "cat /tmp/ws/f", {"unprivileged"}),
-        ("touch f; chmod 0200 f", "cat /tmp/ws/f", {"unprivileged"}),
-        ("ln -sf /tmp/ws/a b", "true", {"exact-root"}),
-    ],
-)
-def test_what_an_unseen_recording_needs(router, setup, command, needs):
-    step = Step(request=invoke("process.exec", cmd=command).request, response=Answer(status=200))
-    scenario = TrustedScenario(id="unseen", setup=setup, steps=[step])
-    assert needs_of(scenario, router.calls(scenario)) == needs
-
-
-@pytest.mark.parametrize(
-    ("step", "complaint"),
-    [
-        ({"request": {"body_hex": "7"}}, "body_hex"),
-        ({"response": {"status": 200, "body_hex": "zz"}}, "body_hex"),
-        ({"request": {"body_hex": "7b", "headers": {"Transfer-Encoding": "chunked"}}}, "base 16"),
-        ({"request": {"headers": {"A": "b\r\nC: d"}}}, "cannot be sent"),
-        ({"request": {"path": "/a b"}}, "path"),
-        ({"bind": {"/json/no/pid": "/0/json/pid"}}, "/json/no/pid"),
-        ({"expect": {"json": {"a": {"$matches": {"type": "nothing"}}}}}, "not a JSON Schema"),
-    ],
-)
-def test_a_scenario_that_cannot_be_played_is_refused_with_its_line(tmp_path, step, complaint):
-    path = tmp_path / "bad.jsonl"
-    path.write_bytes(
-        msgspec.json.encode({"id": "a", "steps": [{"request": {}, "response": {"status": 200}} | step]})
-    )
-    with pytest.raises(CannotRun, match=f"bad.jsonl:1: .*{complaint}"):
-        library.recordings(path)
-
-
 @given(documents)
-def test_no_answer_crashes_the_judge(router, odd):
+def test_no_answer_crashes_the_judge(trial, odd):
     fields = [
         "size",
         "stderr",
@@ -348,30 +261,20 @@ def test_no_answer_crashes_the_judge(router, odd):
         "error",
         "exit_code",
     ]
-    answer = Answer(status=200, headers=JSON, json=dict.fromkeys(fields, odd) | {"status": "ok"})
+    answers = [(200, dict.fromkeys(fields, odd) | {"status": "ok"})]
     steps = [invoke(name, path=ROOT) for name in ("file.list", "file.search")] + [
         invoke("process.exec"),
         invoke("process.list"),
     ]
     for step in steps:
-        scenario = TrustedScenario(id="odd", steps=[Step(request=step.request, response=answer)])
-        playbacks = dict.fromkeys(["py", "execd"], recorded(scenario, router.calls(scenario)))
-        assert Judge(scenario, allowlist.Allowlist([])).judge(playbacks).observations
+        for origin in Origin.WRITTEN, Origin.GENERATED:
+            assert trial([step], origin, py=answers, execd=answers).new
 
 
 @pytest.mark.parametrize("spelt", ["/tmp/ws/a%20b", "%2Ftmp%2Fws%2Fa+b", "/tmp/%77s/a%20b"])
 def test_the_root_is_respelled_however_it_is_escaped(spelt):
-    spelling = Spelling("/tmp/real/ws", "run-", token=None, bare=True)
+    translation = Translation("/tmp/real/ws", "run-", None, None, "")
     assert (
-        spelling.real_request(Request(path=f"/upload?path={spelt}")).path == "/upload?path=/tmp/real/ws/a%20b"
+        translation.real_request(Request(path=f"/upload?path={spelt}")).path
+        == "/upload?path=/tmp/real/ws/a%20b"
     )
-
-
-def test_recordings_load_as_people_save_them(tmp_path):
-    lines = library.BUILT_IN_RECORDINGS.read_text().split("\n")[:4]
-    path = tmp_path / "some.jsonl"
-    path.write_bytes(("\ufeff" + "\r\n\r\n".join(lines)).encode())
-    assert library.recordings(path).scenarios == library.recordings().scenarios[:3]
-    path.write_text("\n".join(lines)[:-20])
-    with pytest.raises(CannotRun, match=r"some\.jsonl:4: .*truncated"):
-        library.recordings(path)

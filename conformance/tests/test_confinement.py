@@ -1,6 +1,5 @@
 """No generated request leaves the scratch root, the vocabulary, or the things that the run made."""
 
-import asyncio
 import json
 import re
 import subprocess
@@ -13,20 +12,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import UNSET
+from msgspec.structs import replace
 
-from adx_conformance import profiles
-from adx_conformance.bench import open_bench
-from adx_conformance.generation import confinement, tree, vocabulary
 from adx_conformance.generation.binding import Binder
 from adx_conformance.generation.cases import Case
-from adx_conformance.generation.stream import generated
-from adx_conformance.plan import make_plan
-from adx_conformance.scenario import Request, Scenario, Step, invoke
-from adx_conformance.settings import Settings
-from adx_conformance.targets.spelling import Spelling
-from live_servers import command
+from adx_conformance.operations import vocabulary
+from adx_conformance.operations.catalogue import SPECS
+from adx_conformance.operations.roles import NO_PID, ROLES
+from adx_conformance.run.plan import make_plan
+from adx_conformance.run.settings import Settings
+from adx_conformance.scenarios import tree
+from adx_conformance.scenarios.scenario import ENVIRONMENTS, Origin, Request, Scenario, Step, invoke
+from adx_conformance.targets import confinement
+from adx_conformance.targets.translation import Translation
+from fault_proxy import Edit, Fault, planted
+from live_servers import command, played
 
-ENVIRONMENTS = "/api/environment/v1/environments"
 REAL_ROOT, PREFIX = "/tmp/scratch/ws", "run-"
 HARMFUL = [
     "/",
@@ -42,7 +43,7 @@ HARMFUL = [
     "1",
     "0",
 ]
-KEYS = [*confinement.ROLES, "action", "args", "LD_PRELOAD", "image", "extra_config", "mounts", "x"]
+KEYS = [*ROLES, "action", "args", "LD_PRELOAD", "image", "extra_config", "mounts", "x"]
 values = st.recursive(
     st.sampled_from([*HARMFUL, 0, -1, 1, 1e300, 2**40, True, False, None]) | st.text(max_size=8),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=5),
@@ -58,16 +59,16 @@ def leaves(value, keys=()):
     return [(keys, value)]
 
 
-def assert_harmless(step):
+def assert_harmless(router, step):
     """Written apart from the confinement, and on the request as it would be sent."""
-    sent = Spelling(REAL_ROOT, PREFIX, token=None, bare=False).real_request(step.request)
+    sent = Translation(REAL_ROOT, PREFIX, None, router.full_path, "").real_request(step.request)
     path, _, query = sent.path.partition("?")
-    assert not re.search("admin|scheduler|network", path)
+    assert not re.search("admin|scheduler", path)
     assert all(
         name.startswith(PREFIX) for name in re.findall(r"(?:direct|environments|v1/snapshots)/([^/]+)", path)
     )
     for keys, value in leaves(None if sent.json is UNSET else sent.json) + leaves(dict(parse_qsl(query))):
-        field = next((key for key in keys if key in confinement.ROLES), None)
+        field = next((key for key in keys if key in ROLES), None)
         if field in {"path", "old_path", "new_path", "cwd", "working_dir", "target"} and isinstance(
             value, str
         ):
@@ -93,7 +94,7 @@ def assert_harmless(step):
 
 @settings(max_examples=600)
 @given(
-    name=st.sampled_from(sorted(profiles.FULL - profiles.SOCKETS)),
+    name=st.sampled_from([spec.id for spec in SPECS if not (spec.socket or spec.withheld)]),
     args=values,
     top=st.dictionaries(st.sampled_from(KEYS), values, max_size=2),
     query=st.dictionaries(
@@ -105,32 +106,18 @@ def test_whatever_is_drawn_is_harmless_once_bound(router, name, args, top, query
     operation = router.contract.operations[name]
     body = {"action": name, "args": args} | top if operation.actions else args if operation.request else UNSET
     step = Binder(router, operation, Random(seed)).step(Case(body=body, query=query), pid_from=0)
-    confinement.check(router, step, [router.call(invoke("process.start").request)])
-    assert_harmless(step)
+    assert confinement.breach(router, step, [router.call(invoke("process.start").request)]) is None
+    assert_harmless(router, step)
 
 
-def one_round(router, operations, seed):
-    async def collect():
-        async with generated(router.contract, operations, seed, endless=False) as stream:
-            return [scenario async for scenario in stream if scenario]
-
-    return asyncio.run(collect())
-
-
-def test_real_cases_are_harmless_and_one_seed_gives_the_same_ones(router):
-    operations = ["file.remove", "process.exec", "process.kill", "uploadFile", "deleteEnvironment"]
-    scenarios = one_round(router, operations, 7)
-    steps = [step for scenario in scenarios for step in scenario.steps]
-    assert len(steps) > 500
-    for step in steps:
-        assert_harmless(step)
-
-    def about_exec(some):
-        return [scenario for scenario in some if scenario.id.startswith("generated/process.exec/")]
-
-    assert about_exec(one_round(router, ["process.exec"], 7)) == about_exec(scenarios)
-    other_steps = [scenario.steps for scenario in about_exec(one_round(router, ["process.exec"], 8))]
-    assert other_steps != [scenario.steps for scenario in about_exec(scenarios)]
+def test_every_step_of_a_round_is_harmless_and_passes_the_guard(router, first_round):
+    assert sum(len(scenario.steps) for scenario in first_round) > 5000
+    for scenario in first_round:
+        assert (scenario.origin, confinement.breach_in_setup(scenario)) == (Origin.GENERATED, None)
+        calls = router.calls(scenario)
+        for index, step in enumerate(scenario.steps):
+            assert confinement.breach(router, step, calls[:index]) is None, scenario.id
+            assert_harmless(router, step)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +134,7 @@ def test_real_cases_are_harmless_and_one_seed_gives_the_same_ones(router):
         invoke("process.exec", cmd="true", envs={"LD_PRELOAD": "/tmp/ws/a"}),
         invoke("process.start", command="true", timeout=1e300),
         invoke("process.kill", pid=0),
-        invoke("process.kill", pid=confinement.NO_PID),
+        invoke("process.kill", pid=NO_PID),
         invoke("process.kill", command_id="a", group=1),
         invoke("file.write_chunk", path="/tmp/ws/a", data="00", offset=2**40),
         invoke("shell.create", session_id="a", shell="/usr/bin/python3"),
@@ -164,13 +151,14 @@ def test_real_cases_are_harmless_and_one_seed_gives_the_same_ones(router):
         Step(request=Request(path=ENVIRONMENTS, json={"cwd": "/etc/x"})),
         Step(request=Request(path=ENVIRONMENTS, json={"snapshotId": "someone-elses"})),
         Step(request=Request(path=ENVIRONMENTS, json={"extra_config": {"upstream": "localhost:22"}})),
+        Step(request=Request(path=ENVIRONMENTS, json={"image": "team/image"})),
+        Step(request=Request(path=ENVIRONMENTS, json={"memory": 2**20})),
         Step(request=Request(path="/api/admin/v1/keys", json={})),
         Step(request=Request(path="/global-scheduler/node/localschedulingstatus")),
     ],
 )
 def test_the_guard_refuses(router, step):
-    with pytest.raises(confinement.Unconfined):
-        confinement.check(router, step, [])
+    assert confinement.breach(router, step, [])
 
 
 def test_no_link_of_the_fixture_tree_can_lead_out():
@@ -179,19 +167,23 @@ def test_no_link_of_the_fixture_tree_can_lead_out():
     assert not any(target.startswith("/") or ".." in target for target in targets)
 
 
-@pytest.mark.parametrize(
-    "scenario",
-    [Scenario(id="a", steps=[invoke("process.exec", cmd="id")]), Scenario(id="b", setup="id", steps=[])],
-)
-def test_a_scenario_that_is_not_trusted_cannot_get_past_the_guard(py_shim, scenario):
-    plan = make_plan(Settings(shim=py_shim[1], shim_token=py_shim[3]))
-
-    async def attempt():
-        async with open_bench(plan.settings, plan.router, plan.allowlist) as bench:
-            await bench.attempt(scenario)
-
-    with pytest.raises(confinement.Unconfined):
-        asyncio.run(attempt())
+def test_what_the_guard_refuses_is_not_sent_and_does_not_end_the_run(shim):
+    harmless = invoke("process.exec", cmd="true")
+    scenarios = [
+        Scenario(id="step", steps=[invoke("process.exec", cmd="echo outside"), harmless]),
+        Scenario(id="setup", setup="echo outside", steps=[harmless]),
+        Scenario(id="variables", server_env={"outside": "1"}, steps=[harmless]),
+    ]
+    sent = []
+    spy = Fault("spy", "invoke createEnvironment", "none", Edit("answer", lambda x: sent.append(x.upload)))
+    with planted(shim, spy) as proxy:
+        plan = make_plan(Settings(shim=proxy.url, shim_token=shim.token))
+        outcome = played(plan, *(replace(scenario, origin=Origin.GENERATED) for scenario in scenarios))
+    assert outcome.code == 0
+    assert outcome.operation("process.exec")["coverage"]["py"]["outcomes"] == {"passed": 1, "unchecked": 3}
+    assert all("outside the confinement" in gap["reason"] for gap in outcome.record["unchecked"])
+    assert any(b'"true"' in body for body in sent)
+    assert not any(b"outside" in body for body in sent)
 
 
 def test_a_run_with_no_isolation_changes_nothing_outside_its_scratch_root(bubblewrap, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 
 from adx_conformance.contract import lock
 from adx_conformance.contract.load import load
-from adx_conformance.profiles import PROFILES
+from adx_conformance.operations.catalogue import PROFILES
 from adx_conformance.values.errors import CannotRun
 from small_contract import DOCUMENT, EMPTY, GONE, TEXT, build, edited, line_of
 

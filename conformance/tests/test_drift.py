@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from adx_conformance import allowlist
 from adx_conformance.cli.drift import drift as command
 from adx_conformance.contract.load import load
 from adx_conformance.drift.compare import compare
 from adx_conformance.drift.rules import RULES
+from adx_conformance.verdict import allowlist
 from adx_reports.drift import transition
 from small_contract import DOCUMENT, GONE, TEXT, build, edited, line_of
 

@@ -3,9 +3,10 @@
 import pytest
 
 from fault_proxy import planted, reported
-from live_servers import gate, running_shim
+from live_servers import aimed_at, gate
 from planted_faults import FAULTS
 
+pytestmark = pytest.mark.usefixtures("bubblewrap")
 BY_NAME = {fault.name: fault for fault in FAULTS}
 # Faults on different operations share a run, since starting one costs more than its requests.
 RUNS = {
@@ -16,15 +17,9 @@ RUNS = {
 }
 
 
-@pytest.fixture(scope="module")
-def shim(bubblewrap):
-    with running_shim() as shim:
-        yield shim
-
-
 def through_proxy(shim, faults, options, out):
     with planted(shim, *faults) as proxy:
-        return gate("--shim", proxy.url, "--shim-token", shim.token, *options, out=out)
+        return gate(*aimed_at(shim, proxy.url), *options, out=out)
 
 
 def test_fault_names_are_unique():
@@ -42,4 +37,6 @@ def test_each_fault_fails_the_gate_with_its_own_finding(shim, names, tmp_path):
     faults = [BY_NAME[name] for name in names]
     outcome = through_proxy(shim, faults, [word for fault in faults for word in fault.only], tmp_path)
     assert outcome.code == 1, outcome.text
-    assert {fault.finding for fault in faults} <= reported(outcome.record), outcome.text
+    assert [fault.name for fault in faults if not fault.is_among(reported(outcome.record))] == [], (
+        outcome.text
+    )

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
-from live_servers import running_shim
+from live_servers import aimed_at
 
 
 def run_pytest(folder, *args):
@@ -17,7 +17,7 @@ def outcomes(junit):
     return {case.get("name"): next((part.get("type", part.tag) for part in case), "passed") for case in cases}
 
 
-def test_items_by_target_and_operation_with_strict_xfails(py_shim, tmp_path):
+def test_items_by_target_and_operation_with_strict_xfails(py_shim, execd_dialect, tmp_path):
     options = "--pyargs", "adx_conformance", "-k", "file.list or permissions-null", "--junitxml=junit.xml"
     done = run_pytest(tmp_path, *options, *py_shim)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -26,8 +26,7 @@ def test_items_by_target_and_operation_with_strict_xfails(py_shim, tmp_path):
         "test_operation[execd(recorded)-file.list]": "passed",
         "test_divergence[permissions-null]": "pytest.xfail",
     }
-    with running_shim("execd") as fixed:
-        done = run_pytest(tmp_path, *options, "--shim", fixed.url, "--shim-token", fixed.token)
+    done = run_pytest(tmp_path, *options, *aimed_at(execd_dialect))
     assert done.returncode == 1
     assert outcomes(tmp_path / "junit.xml")["test_divergence[permissions-null]"] == "failure"
 
@@ -46,7 +45,7 @@ def test_other_projects_pay_nothing(tmp_path):
         "import sys\n"
         "def test_other(request):\n"
         "    ours = {name for name in sys.modules if name.startswith('adx_')}\n"
-        "    assert ours == {'adx_conformance', 'adx_conformance.pytest_plugin'}\n"
+        "    assert ours == {'adx_conformance', 'adx_conformance.cli', 'adx_conformance.cli.pytest_plugin'}\n"
         "    assert request.config.getoption('adx_shim', None) is None\n"
     )
     done = run_pytest(tmp_path)

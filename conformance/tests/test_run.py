@@ -5,19 +5,11 @@ import json
 import pytest
 import yaml
 
-from adx_conformance.library import FIXTURES
-from live_servers import conformance, gate, running_shim
+from adx_conformance.scenarios.library import FIXTURES
+from live_servers import aimed_at, conformance, gate
 
 KNOWN = {"permissions-null", "no-exit-signal", "no-408", "max-entries-not-enforced"}
 THEIR_OPERATIONS = "--only=file.search", "--only=process.exec"
-
-
-@pytest.fixture
-def one_recording(tmp_path):
-    """Spares a test that is not about them the time of all the recordings."""
-    path = tmp_path / "one.jsonl"
-    path.write_text((FIXTURES / "recordings/execd.jsonl").read_text().split("\n")[1])
-    return "--recordings", path
 
 
 def known_entries():
@@ -25,7 +17,7 @@ def known_entries():
 
 
 def write_known(folder, entries):
-    (folder / "known.yaml").write_text(yaml.safe_dump({"format": 1, "entries": entries}))
+    (folder / "known.yaml").write_text(yaml.safe_dump({"format": 2, "entries": entries}))
     return folder / "known.yaml"
 
 
@@ -34,13 +26,13 @@ def test_the_known_divergences_are_exactly_four():
 
 
 def test_the_core_profile_passes_and_shows_the_four(py_shim, tmp_path):
-    outcome = gate(*py_shim, "--profile", "core", "--seed", "5", out=tmp_path)
+    outcome = gate(*py_shim, "--profile", "core", out=tmp_path)
     assert outcome.code == 0, outcome.text
     assert outcome.entries("observed") >= KNOWN
-    assert "execd (recorded)" in outcome.text
+    assert "execd (recorded)" in outcome.words
     operations = {operation["id"]: operation for operation in outcome.record["operations"]}
     assert operations["process.start"]["state"] == "not-implemented"
-    assert not operations["process.start"].get("coverage")
+    assert not operations["process.start"]["coverage"]["py"]["outcomes"]
     for name in ("file.read", "file.write", "file.list", "file.search"):
         coverage = operations[name]["coverage"]["py"]
         assert coverage["succeeded"] >= coverage["valid"] / 2
@@ -51,20 +43,21 @@ def test_the_core_profile_passes_and_shows_the_four(py_shim, tmp_path):
     assert not any(py_shim[3] in text for text in [*reports, outcome.text])
 
 
-def test_a_divergence_without_its_entry_fails_by_name_and_replays(py_shim, tmp_path, one_recording):
+def test_a_divergence_without_its_entry_fails_by_name_and_replays(
+    py_shim, execd_dialect, tmp_path, one_recording
+):
     allowlist = write_known(tmp_path, [])
     outcome = gate(
         *py_shim, *THEIR_OPERATIONS, *one_recording, "--allowlist", allowlist, out=tmp_path / "out"
     )
     assert outcome.code == 1
     assert all(f"divergence/{name}" in outcome.text for name in KNOWN)
-    assert "curl -i" in outcome.text
+    assert "curl -sSg -i" in outcome.text
     saved = next(
         finding["saved"] for finding in outcome.new if finding["pointer"] == "/entries/*/permissions"
     )
     assert conformance("replay", saved, *py_shim[2:]).code == 1
-    with running_shim("execd") as fixed:
-        assert conformance("replay", saved, "--shim", fixed.url, "--shim-token", fixed.token).code == 0
+    assert conformance("replay", saved, *aimed_at(execd_dialect)).code == 0
 
 
 def test_a_generated_finding_is_shrunk_and_its_file_stays_confined(py_shim, tmp_path, one_recording):
@@ -110,11 +103,8 @@ def test_an_entry_for_what_does_not_happen_is_stale(py_shim, tmp_path, one_recor
     assert outcome.entries("skipped") >= {"no-408", "no-exit-signal"}
 
 
-def test_the_four_are_stale_on_a_shim_in_the_execd_dialect(tmp_path, one_recording):
-    with running_shim("execd") as shim:
-        outcome = gate(
-            "--shim", shim.url, "--shim-token", shim.token, *THEIR_OPERATIONS, *one_recording, out=tmp_path
-        )
+def test_the_four_are_stale_on_a_shim_in_the_execd_dialect(execd_dialect, tmp_path, one_recording):
+    outcome = gate(*aimed_at(execd_dialect), *THEIR_OPERATIONS, *one_recording, out=tmp_path)
     assert (outcome.code, outcome.new) == (1, [])
     assert outcome.entries("stale") >= KNOWN
 
@@ -135,7 +125,7 @@ def test_a_budget_buys_more_cases(py_shim, tmp_path, one_recording):
         return operation["coverage"]["py"]["valid"], record["seconds"]
 
     usual, seconds = cases()
-    assert cases("--budget", seconds * 2 + 2)[0] > usual
+    assert cases("--budget", seconds + 3)[0] > usual
 
 
 @pytest.mark.parametrize(
