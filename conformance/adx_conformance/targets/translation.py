@@ -24,7 +24,7 @@ ID_HEAD = re.compile(r"(\s*(?:(?:pause|resume|reload|network|snapshot)-)?)(.*)",
 LONG_ID = 100
 MADE = re.compile(r"(?<=[/=])@[a-z]+(?=[/&?]|$)")
 MADE_IN_ANSWER = re.compile(rb'("(?:environmentId|snapshotId|snapshot_id|id)"\s*:\s*)("[^"]*")')
-# JSON allows half a surrogate pair, which no string of ours can hold. It becomes U+FFFC, which execd never says.
+# JSON allows half a surrogate pair, which our strings cannot hold. It becomes U+FFFC, unlike any of execd's.
 SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w")
 RECORDED_TOKEN = "test-token"
 WATCH = f"{API}/commands/watch"

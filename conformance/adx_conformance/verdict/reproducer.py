@@ -1,5 +1,7 @@
 """A finding as shell commands that make its files and send all its requests."""
 
+import base64
+import gzip
 import json
 import re
 import shlex
@@ -22,6 +24,8 @@ FIELD = r"""field() { tr -d '\n' | sed -n "s/.*\"$1\": *\"*\([^\",}]*\).*/\1/p";
 _VARIABLE = re.compile(r"__([A-Z][A-Z0-9]*)__+")
 # The kernel takes no longer argument.
 MAX_ARGUMENT = 100_000
+# A longer raw body is no easier to read in escapes than compressed.
+MAX_SPELLED_BYTES = 1000
 
 
 def script(scenario: Scenario, last: int | None, target: Target, router: Router) -> str:
@@ -108,7 +112,9 @@ def _curl(request: Request, options: tuple[str, ...], target: Target) -> str:
         if len(text) < MAX_ARGUMENT:
             return " ".join([*words, "-d", text])
         return f"printf %s {text} | " + " ".join([*words, "--data-binary @-"])
-    return f"printf {_quoted(''.join(_escaped(body)))} | " + " ".join([*words, "--data-binary @-"])
+    source = f"echo {base64.b64encode(gzip.compress(body, mtime=0)).decode()} | base64 -d | gunzip"
+    source = source if len(body) > MAX_SPELLED_BYTES else f"printf {_quoted(''.join(_escaped(body)))}"
+    return " ".join([source, "|", *words, "--data-binary @-"])
 
 
 def _escaped(data: bytes) -> Iterator[str]:

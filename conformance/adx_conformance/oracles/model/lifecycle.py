@@ -2,8 +2,9 @@
 
 import time
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, field
 
+from adx_conformance.operations import vocabulary
 from adx_conformance.operations.calls import Call
 from adx_conformance.operations.spec import Area
 from adx_conformance.oracles.model.commands import Commands
@@ -93,6 +94,9 @@ class Lifecycle:
         if name not in self._snapshots:
             is_prepared = name == "@made"
             return None if is_prepared or call.id == "deleteSnapshot" else NOT_FOUND
+        # The contract's `format: uuid` is a hint, by which a server may refuse.
+        if pointers.resolve(call.body, "/token") not in (UNSET, vocabulary.PROOF):
+            return None
         match call.id:
             case "protectAgentGolden":
                 self._protected.add(name)
