@@ -4,6 +4,7 @@ Needs wrk, bubblewrap and the project's git history. All traffic is on loopback.
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -22,7 +23,8 @@ def plant(shim: Server, scratch: Path) -> tuple[Path, str]:
     """The same tree at the same path and on the same filesystem, on the host and in an environment."""
     (root := scratch / "work").mkdir()
     subprocess.run(FIXTURE, shell=True, cwd=root, check=True)
-    direct = shim.create(cwd=str(root))
+    # The peers may use every core, and by default an environment gets one.
+    direct = shim.create(cwd=str(root), cpu=1000 * len(os.sched_getaffinity(0)))
     shim.sh(direct, FIXTURE)
     return root, f"{direct}/invoke"
 

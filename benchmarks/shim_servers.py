@@ -81,7 +81,7 @@ class Server(NamedTuple):
             sys.exit(f"{script} gave {result}")
         return result["stdout"]
 
-    def create(self, **fields: str) -> str:
+    def create(self, **fields: object) -> str:
         created = json.loads(base64.b64decode(json.loads(self.post(ENVIRONMENTS, fields))["data"]))
         return f"/direct/{created['environmentId']}"
 

@@ -53,6 +53,7 @@ def small_shim(tmp_path_factory, isolation):
         MAX_COMMANDS=3,
         MAX_RETAINED_OUTPUT_BYTES=1000,
         MAX_EXPIRED_IDS=2,
+        MAX_EXEC_OUTPUT_BYTES=5000,
         MAX_SHELLS=2,
         MAX_SHELL_OUTPUT_BYTES=1000,
         MAX_SUBSCRIPTIONS=2,
@@ -240,6 +241,13 @@ def test_the_oldest_command_expires_when_too_much_output_is_retained(small):
         status, body = small.answer(action, command_id=first)
         assert (status, body["error_code"]) == (410, "COMMAND_EXPIRED")
     assert len(small.finish(second)["stdout"]) == 600
+
+
+def test_a_command_that_writes_too_much_is_killed(small):
+    assert len(small.sh("head -c 5000 /dev/zero")) == 5000
+    for script in ("head -c 5001 /dev/zero >&2", "head -c 5001 /dev/zero; sleep 60"):
+        result = small.call("process.exec", cmd=script)
+        assert (result["exit_code"], "more than 5000 bytes" in result["stderr"]) == (-1, True)
 
 
 def test_shells_and_their_output(small):

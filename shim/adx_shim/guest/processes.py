@@ -11,11 +11,11 @@ import subprocess
 import time
 
 from . import content, lifecycle, limits, oom, repairs
-from .server import Call, Cancelled, describe, encode
+from .server import Call, Cancelled, describe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
     from .server import Json
 
@@ -40,28 +40,34 @@ def spawn(
     argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
     if not (argv and all(isinstance(word, str) for word in argv)):
         raise ValueError("a command given as an array must be one or more strings")
-    with contextlib.ExitStack() as held:
-        script = []
-        if isinstance(command, str) and len(text := command.encode()) > limits.MAX_ARGUMENT_BYTES:
-            if b"\0" in text:
-                raise ValueError("embedded null byte")
-            file = held.enter_context(open(os.memfd_create("command"), "wb"))
-            file.write(text)
-            file.flush()
-            script, argv[-1] = [file.fileno()], f". /proc/self/fd/{file.fileno()}"
-        held.enter_context(lifecycle.Changing(call))
-        repairs.before_start(call.server.cwd)
-        held.enter_context(oom.ranking_commands())
-        return subprocess.Popen(
-            argv,
-            stdin=stdin,
-            stdout=outputs[0],
-            stderr=outputs[1],
-            pass_fds=script,
-            cwd=cwd or None,
-            env=env,
-            process_group=0,
-        )
+    script = []
+    if isinstance(command, str) and len(text := command.encode()) > limits.MAX_ARGUMENT_BYTES:
+        script = [_as_file(text)]
+        argv[-1] = f". /proc/self/fd/{script[0]}"
+    try:
+        with lifecycle.Changing(call), oom.ranking_commands():
+            repairs.before_start(call.server.cwd)
+            return subprocess.Popen(
+                argv,
+                stdin=stdin,
+                stdout=outputs[0],
+                stderr=outputs[1],
+                pass_fds=script,
+                cwd=cwd or None,
+                env=env,
+                process_group=0,
+            )
+    finally:
+        if script:
+            os.close(script[0])
+
+
+def _as_file(script: bytes) -> int:
+    if b"\0" in script:
+        raise ValueError("embedded null byte")
+    with open(os.memfd_create("command"), "wb") as file:
+        file.write(script)
+        return os.dup(file.fileno())
 
 
 def variables(given: dict[str, str] | None, replace: bool = False) -> dict[str, str]:
@@ -109,7 +115,7 @@ def execute(
             process.kill()  # It may have left its group.
         code = process.wait()
         with contextlib.suppress(Cancelled):
-            call.answer_in_parts(_result(outputs, code, notice or _overflow(outputs), exit_signal))
+            call.answer_in_parts(_result(outputs, code, notice, exit_signal))
         _discard_late_output(outputs)
         return None
     finally:
@@ -118,16 +124,18 @@ def execute(
 
 
 def _result(outputs: list[int], code: int, notice: str | None, exit_signal: bool) -> Iterator[bytes]:
-    ending: Json = {"exit_code": -1 if notice else code}
-    if exit_signal:
-        code = -signal.SIGKILL if notice else code
-        ending = {"exit_code": max(code, -1), "exit_signal": -code if code < 0 else None}
-    stdout, stderr = map(_so_far, outputs)
+    sizes = [os.fstat(output).st_size for output in outputs]
+    notice = notice or _overflow(max(sizes))
     yield b'{"stdout":"'
-    yield from content.as_text(stdout)
+    yield from _text(outputs[0], sizes[0])
     yield b'","stderr":"'
-    yield from content.as_text([notice.encode()] if notice else stderr)
-    yield b'",' + encode(ending)[1:]
+    yield from content.as_text([notice.encode()]) if notice else _text(outputs[1], sizes[1])
+    if not exit_signal:
+        yield b'","exit_code":%d}' % (-1 if notice else code)
+    elif notice or code < 0:
+        yield b'","exit_code":-1,"exit_signal":%d}' % (signal.SIGKILL if notice else -code)
+    else:
+        yield b'","exit_code":%d,"exit_signal":null}' % code
 
 
 def _supervise(pid: int, outputs: list[int], timeout: float | None) -> str | None:
@@ -140,7 +148,7 @@ def _supervise(pid: int, outputs: list[int], timeout: float | None) -> str | Non
         while (left := deadline - time.monotonic()) > 0:
             if ended.poll(min(left, tick) * 1000):
                 return None
-            if notice := _overflow(outputs):
+            if notice := _overflow(_largest(outputs)):
                 return notice
             before, written = written, _largest(outputs)
             tick = _SHORTEST_TICK if written != before else min(tick * 2, _LONGEST_TICK)
@@ -151,17 +159,16 @@ def _largest(outputs: list[int]) -> int:
     return max([os.fstat(output).st_size for output in outputs])
 
 
-def _overflow(outputs: list[int]) -> str | None:
-    if _largest(outputs) <= limits.MAX_EXEC_OUTPUT_BYTES:
+def _overflow(size: int) -> str | None:
+    if size <= limits.MAX_EXEC_OUTPUT_BYTES:
         return None
     return f"Command wrote more than {limits.MAX_EXEC_OUTPUT_BYTES} bytes of output; redirect it to a file"
 
 
-def _so_far(output: int) -> Iterator[bytes]:
-    size = os.fstat(output).st_size
+def _text(output: int, size: int) -> Iterable[bytes]:
     if size > limits.MAX_EXEC_OUTPUT_BYTES:
         size = limits.MAX_COMMAND_OUTPUT_BYTES
-    return content.pieces(output, size)
+    return content.as_text(content.pieces(output, size)) if size else ()
 
 
 def _discard_late_output(outputs: list[int]) -> None:
