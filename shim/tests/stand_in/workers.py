@@ -156,11 +156,11 @@ def _shown():
 
 
 def _furnish(root):
-    made = [root / "tmp", root / "workspace", *(root / path.parent.relative_to("/") for path in _shown())]
-    for directory in (*made, root / "run"):
+    writable = [root, *(root / name for name in ("tmp", "var/tmp", "workspace"))]
+    for directory in (*writable, root / "run", *(root / path.parent.relative_to("/") for path in _shown())):
         directory.mkdir(parents=True, exist_ok=True)
     if os.geteuid() == 0:
-        for directory in (root, root / "tmp", root / "workspace"):
+        for directory in writable:
             os.chown(directory, _NOBODY, _NOBODY)
 
 
