@@ -123,13 +123,12 @@ class Script:
         if not (valid and binder.spec.known):
             self._put(invoke("process.kill", command_id=running))
             return
+        if call.args.keys() & {"timeout", "wait_timeout"}:
+            # A wait that runs out leaves the command running.
+            self._put(replace(invoke("process.get", command_id=running), probe=True))
         if call.id != "process.kill" and not call.args.get("eof"):
             self._put(invoke("process.send_stdin", command_id=running, data="end", eof=True))
-        self._put(
-            replace(
-                invoke("process.wait", command_id=running, timeout=MAX_WAIT), probe=call.spec.changes_state
-            )
-        )
+        self._put(replace(invoke("process.wait", command_id=running, timeout=MAX_WAIT), probe=True))
 
     def _on_shell(self, binder: Binder, case: Case, valid: bool) -> None:
         session = f"session-{next(self.numbers)}" if valid and binder.spec.consumes else "session"

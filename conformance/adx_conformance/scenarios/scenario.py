@@ -38,6 +38,7 @@ RECORDED_VARIABLES = {
 }
 
 HEX = re.compile(r"^(?:[0-9a-fA-F]{2})*+\Z")
+_HEADER = re.compile(r"[A-Za-z0-9_-]+")
 Hex = Annotated[str, Meta(pattern=HEX.pattern)]
 Seconds = Annotated[float, Meta(gt=0, le=3600)]
 
@@ -120,9 +121,9 @@ class Request(Record, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         for name, value in self.headers.items():
-            if not (re.fullmatch(r"[A-Za-z0-9_-]+", name) and (value or "").replace("\t", "").isprintable()):
+            if not (_HEADER.fullmatch(name) and (value or "").replace("\t", "").isprintable()):
                 raise ValueError(f"the header {name} cannot be sent as it stands")
-        if self.headers and self.chunked:
+        if self.body_hex and self.chunked:
             self.body()
 
     def body(self) -> bytes | None:

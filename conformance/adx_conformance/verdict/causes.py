@@ -31,7 +31,7 @@ FACTS = {
 }
 # A shorter text that lacks its end may be wrong in any way. One this long has met a limit.
 LONG_TEXT = 1000
-GIST_WORDS = 4
+GIST_WORDS = 3
 
 
 class Cause(Struct, frozen=True, order=True):

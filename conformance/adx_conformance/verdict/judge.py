@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from adx_conformance.operations.calls import Call, Router
 from adx_conformance.oracles.canonical import canonical
 from adx_conformance.oracles.oracle import Abstention, Oracle, Reference, Ruling, Turn
-from adx_conformance.scenarios.scenario import Answer, Origin, Scenario
+from adx_conformance.scenarios.scenario import Answer, Scenario
 from adx_conformance.targets.exchange import Exchange, Playback, recorded
 from adx_conformance.targets.target import EXECD, LIKE_EXECD, Kind, Target
 from adx_conformance.values.difference import Difference
@@ -212,11 +212,7 @@ class Judge:
         if not (found.exchange.step.probe and is_effect):
             return found
         index = next((at for at in reversed(range(found.step or 0)) if not steps[at].probe), None)
-        if (
-            index is None
-            or not isinstance(probed := playback.steps[index], Exchange)
-            or not (probed.call.spec.changes_state or trial.scenario.origin is Origin.WRITTEN)
-        ):
+        if index is None or not isinstance(probed := playback.steps[index], Exchange):
             return found
         is_content = probed.call.spec.area == found.exchange.call.spec.area and difference.check == "value"
         kind = difference.kind.partition(", ")[2] if is_content and fact_of(difference) == "content" else ""

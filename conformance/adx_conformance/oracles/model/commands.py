@@ -206,4 +206,6 @@ def _record(command: Command, answer: Answer, *, by_pid: bool) -> dict[str, obje
         pointers.resolve(answer.json, at) is True for at in ("/truncated", "/stdout_truncated")
     )
     output = {name: Usual(text) if is_cut or stopped else text for name, text in _output(ending).items()}
+    if not (is_cut or stopped or ROOT in ending.stdout or "\ufffd" in ending.stdout):
+        record["stdout_total_bytes"] = if_present(len(ending.stdout.encode()))
     return record | output | {"truncated": Usual(False) if is_cut else if_present(False)}
