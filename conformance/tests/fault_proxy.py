@@ -184,7 +184,7 @@ def _unwrapped(result):
     return None
 
 
-def _without_framing(headers):
+def without_framing(headers):
     return CIMultiDict(
         (name, value)
         for name, value in headers.items()
@@ -249,7 +249,7 @@ class Proxy:
         self.loop = asyncio.get_running_loop()
         upload = await request.content.read()
         url = URL(self.shim_url + request.raw_path, encoded=True)
-        sent = _without_framing(request.headers)
+        sent = without_framing(request.headers)
         x = Exchange(request.method, url, sent, MultiDict(url.query), upload, _parsed(upload))
         is_socket = web.WebSocketResponse().can_prepare(request).ok
         if fault := self._fault_for(x, request.raw_path, is_socket):
@@ -271,7 +271,7 @@ class Proxy:
     async def _forward(self, x):
         options = {"headers": x.sent, "data": x.upload or None, "allow_redirects": False}
         async with self._session.request(x.method, x.url, **options) as answer:
-            x.status, x.header, x.raw = answer.status, _without_framing(answer.headers), await answer.read()
+            x.status, x.header, x.raw = answer.status, without_framing(answer.headers), await answer.read()
         x.result = _parsed(x.raw)
         x.data = _unwrapped(x.result)
 

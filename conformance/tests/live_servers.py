@@ -21,6 +21,7 @@ from adx_conformance.run.cases import generated
 from adx_conformance.run.gate import Gate
 from adx_conformance.run.plan import make_plan
 from adx_conformance.run.settings import Settings
+from adx_conformance.scenarios.scenario import Expectation
 from adx_conformance.targets import processes
 
 HERE = Path(__file__).resolve().parent
@@ -85,6 +86,10 @@ def one_round(**options):
     scenarios = asyncio.run(collect())
     assert not failures
     return scenarios
+
+
+def expecting(step, **json):
+    return msgspec.structs.replace(step, expect=Expectation(json=json))
 
 
 def only(*names):
