@@ -12,9 +12,9 @@ from functools import cache
 
 import stock
 
-from adx_conformance import profiles
+from adx_conformance.operations.catalogue import PROFILES
 from fault_proxy import planted, reported
-from live_servers import gate, running_shim
+from live_servers import aimed_at, gate, running_shim
 from planted_faults import FAULTS
 
 CAUGHT = "caught"
@@ -22,7 +22,7 @@ CAUGHT = "caught"
 
 def run_gate(faults, options):
     with running_shim() as shim, planted(shim, *faults) as proxy, tempfile.TemporaryDirectory() as out:
-        outcome = gate("--shim", proxy.url, "--shim-token", shim.token, *options, out=out)
+        outcome = gate(*aimed_at(shim, proxy.url), *options, out=out)
     return outcome, proxy.altered.total()
 
 
@@ -36,24 +36,24 @@ def by_gate(faults, whole):
     if control.code:
         sys.exit(f"the gate must pass through the proxy with no fault:\n{control.text}")
     for fault in faults:
-        if operations_of(fault) - profiles.FULL:
+        if operations_of(fault) - PROFILES["full"]:
             yield fault, "missed", "not an operation that it sends"
             continue
         outcome, altered = run_gate([fault], fault.only)
-        if whole and not (outcome.code == 1 and fault.finding in reported(outcome.record)):
+        if whole and not (outcome.code == 1 and fault.is_among(reported(outcome.record))):
             outcome, altered = run_gate([fault], [])
         if outcome.code == 0:
             yield fault, *missed(altered)
         elif outcome.code != 1 or not outcome.record:
             yield fault, "could not run", outcome.text.strip().splitlines()[-1]
-        elif fault.finding in (found := reported(outcome.record)):
+        elif fault.is_among(found := reported(outcome.record)):
             yield fault, CAUGHT, " ".join(fault.finding)
         else:
             yield fault, "other finding", "; ".join(map(" ".join, sorted(found)))
 
 
 def operations_of(fault):
-    return profiles.FULL - profiles.MANAGEMENT if fault.on == ["invoke"] else set(fault.on)
+    return PROFILES["full"] - set(stock.MANAGEMENT) if fault.on == ["invoke"] else set(fault.on)
 
 
 def endpoints_of(fault):

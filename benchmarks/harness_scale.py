@@ -16,11 +16,11 @@ import time
 from pathlib import Path
 
 import stock
-from adx_conformance.library import BUILT_IN_RECORDINGS, FIXTURES
 
 from adx_conformance.cli import main as cli
+from adx_conformance.scenarios.library import BUILT_IN, FIXTURES
 from adx_conformance.values import documents
-from live_servers import command, running_shim, running_stand_in
+from live_servers import command, running_shim, running_small_server
 
 # Linear work stays under 10, since starting up is paid once. The rest is for noise.
 MOST_RATIO = 13
@@ -51,7 +51,7 @@ def saved(name, value):
 def copies(items, times, *keys):
     """The items, and then copies whose names differ."""
     return [
-        item | {key: f"{item[key]}-{copy}" for key in keys if copy and item[key]}
+        item | {key: f"{item[key]}-{copy}" for key in keys if copy and item.get(key)}
         for copy in range(times)
         for item in items
     ]
@@ -59,9 +59,11 @@ def copies(items, times, *keys):
 
 def record(name, times, new=0):
     run = json.loads((stock.HERE.parent / "reports/latest/report.json").read_text())
-    found = copies(run["findings"], new // len(run["findings"]) + 1, "id", "pointer")[:new]
-    run["findings"] = copies(run["findings"], times, "id", "operation", "entry")
-    run["findings"] += [item | {"id": name + item["id"], "entry": None} for item in found]
+    found = copies(run["findings"], new // len(run["findings"]) + 1, "id", "cause", "pointer")[:new]
+    run["findings"] = copies(run["findings"], times, "id", "cause", "operation", "entry")
+    run["findings"] += [
+        item | {"id": name + item["id"], "cause": name + item["id"], "entry": None} for item in found
+    ]
     for part, key in {"operations": "id", "entries": "name", "skipped": "scenario"}.items():
         run[part] = copies(run[part], times, key)
     return saved(f"{name}.json", run)
@@ -87,7 +89,7 @@ def contract(source, name, times, *, edited=False):
 
 
 def recordings(times):
-    header, *lines = map(json.loads, BUILT_IN_RECORDINGS.read_text().strip().split("\n"))
+    header, *lines = map(json.loads, BUILT_IN[0].read_text().strip().split("\n"))
     Path("execd.jsonl").write_text("\n".join(map(json.dumps, [header, *copies(lines, times, "id")])))
     return "--recordings=execd.jsonl"
 
@@ -95,7 +97,7 @@ def recordings(times):
 def allowlist(times):
     for path in (FIXTURES / "allowlist").iterdir():
         entries = copies(documents.read(path).value["entries"], times, "name")
-        saved(f"allowlist/{path.stem}.json", {"format": 1, "entries": entries})
+        saved(f"allowlist/{path.stem}.json", {"format": 2, "entries": entries})
     return "--allowlist=allowlist"
 
 
@@ -146,10 +148,11 @@ def works(source, shim, execd):
 
 def rows(source, wanted):
     """Yields the work, its two figures and whether they are within bounds."""
-    with running_shim() as shim, running_stand_in(".") as execd:
+    with running_shim() as shim, running_small_server(source) as small:
         targets = (
             (f"--shim={shim.url}", f"--shim-token={shim.token}"),
-            ("--execd", execd.url, "--execd-token", execd.token),
+            # `record` takes any bare server. This one is not execd, and what it answers is thrown away.
+            ("--execd", f"{small.url}/bare", "--execd-token", small.token),
         )
         for name, (words, code) in works(source, *targets).items():
             if wanted(name):

@@ -9,8 +9,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from adx_conformance import profiles
 from adx_conformance.contract.load import load
+from adx_conformance.operations.catalogue import SPECS
+from adx_conformance.operations.spec import Area
 from adx_conformance.targets.processes import has_bubblewrap
 
 HERE = Path(__file__).resolve().parent
@@ -19,8 +20,8 @@ sys.path.append(str(HERE.parent / "conformance" / "tests"))
 
 INVOKE = "invokeRuntimeAction"
 # What the gate sends too. Schemathesis cannot hold a WebSocket conversation.
-OVER_HTTP = profiles.FULL - profiles.SOCKETS
-MANAGEMENT = tuple(sorted(OVER_HTTP & profiles.MANAGEMENT))
+OVER_HTTP = {spec.id for spec in SPECS if not (spec.socket or spec.withheld)}
+MANAGEMENT = tuple(sorted(spec.id for spec in SPECS if spec.id in OVER_HTTP and spec.area is Area.LIFECYCLE))
 
 
 @dataclass(frozen=True)

@@ -18,18 +18,19 @@ from urllib.parse import parse_qsl, unquote
 
 import requests
 import schemathesis
-from adx_conformance.calls import UNKNOWN_ACTION, Router
-from adx_conformance.scenario import OWN, ROOT, ROOT_GROWTH, Request, invoke
-from adx_conformance.targets.spelling import Spelling
 from msgspec import UNSET
 from schemathesis.core import NOT_SET, NotSet
 
-from adx_conformance import profiles
 from adx_conformance.contract.load import load
-from adx_conformance.generation import confinement, tree, vocabulary
 from adx_conformance.generation.binding import Binder
 from adx_conformance.generation.cases import Case
-from adx_conformance.targets.target import ENVIRONMENTS
+from adx_conformance.operations import vocabulary
+from adx_conformance.operations.calls import UNKNOWN_ACTION, Router
+from adx_conformance.operations.spec import Area, Requires
+from adx_conformance.scenarios import tree
+from adx_conformance.scenarios.scenario import ENVIRONMENTS, OWN, ROOT, ROOT_GROWTH, Request, invoke
+from adx_conformance.targets import confinement
+from adx_conformance.targets.translation import Translation
 from adx_conformance.values import pointers
 
 # The shim itself. Fixtures are made there, out of reach of any planted fault.
@@ -74,15 +75,16 @@ def workspace(name):
     """One operation's binder, with a fixture tree, a running command and a shell of its own."""
     number = next(serial)
     root = f"/tmp/{number:0{ROOT_GROWTH - 1}}/ws"
-    spelling = Spelling(root, f"stock{os.getpid()}-{number}-", token=TOKEN, bare=False)
-    spelling.learn(OWN, environment())
-    fixtures = [invoke("process.exec", cmd=f"mkdir -p {ROOT} && cd {ROOT} || exit 1\n{tree.SETUP}").request]
+    translation = Translation(root, f"stock{os.getpid()}-{number}-", TOKEN, router.full_path, SHIM)
+    translation.learn(OWN, environment())
+    setup = f"mkdir -p {ROOT} && cd {ROOT} || exit 1\n{tree.command(tuple(tree.TREE))}"
+    fixtures = [invoke("process.exec", cmd=setup).request]
     fixtures += [START] * name.startswith("process.")
     fixtures += [invoke("shell.create", session_id="job").request] * name.startswith("shell.")
     for request in fixtures:
-        send(spelling.real_request(request))
+        send(translation.real_request(request))
     operation = router.contract.find("process.exec" if name == UNKNOWN_ACTION else name)
-    return Binder(router, operation, Random(name)), spelling
+    return Binder(router, operation, Random(name)), translation
 
 
 def operation_name(case):
@@ -93,15 +95,16 @@ def operation_name(case):
     return action.id if action and action.actions else UNKNOWN_ACTION
 
 
-def existing(name, spelling):
+def existing(name, translation):
     """The things that this request is to act on."""
-    if name in profiles.MANAGEMENT | {"runtimeHealth"} and next(serial) % ABSENT_EVERY == 0:
+    spec = router.specs[name]
+    if (spec.area is Area.LIFECYCLE or name == "runtimeHealth") and next(serial) % ABSENT_EVERY == 0:
         return {"environmentId": "@absent"}
     if name == "deleteEnvironment":
-        spelling.learn("@doomed", make(ENVIRONMENTS, "environmentId"))
+        translation.learn("@doomed", make(ENVIRONMENTS, "environmentId"))
         return {"environmentId": "@doomed"}
-    if name in profiles.SNAPSHOTS - {"createSnapshot"}:
-        spelling.learn("@snapshot", snapshot())
+    if spec.requires in {Requires.SNAPSHOT, Requires.PROTECTED_SNAPSHOT}:
+        translation.learn("@snapshot", snapshot())
         return {"snapshotId": "@snapshot"}
     if name in {"process.start", "shell.create"}:
         return {}
@@ -110,12 +113,14 @@ def existing(name, spelling):
 
 def confine(case):
     name = operation_name(case)
-    binder, spelling = workspace(name)
+    binder, translation = workspace(name)
     body = UNSET if isinstance(case.body, NotSet) or name == "uploadFile" else case.body
-    raw = Case(query=dict(case.query or {}), headers=dict(case.headers or {}), body=body)
-    step = binder.step(raw, pid_from=0, **existing(name, spelling))
-    confinement.check(router, step, [router.call(START)])
-    request = spelling.real_request(step.request)
+    malformed = body.hex() if isinstance(body, bytes) else None
+    raw = Case(query=dict(case.query or {}), headers=dict(case.headers or {}), body=body, malformed=malformed)
+    step = binder.step(raw, pid_from=0, **existing(name, translation))
+    if breach := confinement.breach(router, step, [router.call(START)]):
+        raise ValueError(f"outside the confinement: {breach}")
+    request = translation.real_request(step.request)
     case.path_parameters = {key: unquote(value) for key, value in router.call(request).path_ids.items()}
     case.query = dict(parse_qsl(request.path.partition("?")[2], keep_blank_values=True))
     # Schemathesis tries wrong credentials on purpose.

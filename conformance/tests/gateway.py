@@ -1,6 +1,6 @@
 """A front that behaves as the source of ADX's gateway says. It stands in for a platform, and is not one.
 
-It has the ingress (TLS, keys, request ids, its own errors, `/direct` and the watch), and the API server's create
+It has the ingress (TLS, keys, request ids, its own errors, `/direct`, the watch) and the API server's create
 and delete. It holds a create to the contract's schema, and answers 501 to the rest of the management plane.
 Each environment is a runtime behind it: an environment of our shim, or a process of an execd binary.
 """

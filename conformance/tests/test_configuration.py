@@ -30,7 +30,8 @@ def test_the_file_holds_options_as_people_save_it_and_flags_win(small):
     configure("\ufeff" + "\r\n".join([*lines, "[run]", 'out = "mine"']))
     assert conformance("run", "--only=file.exists").code == 0
     assert json.loads(Path("mine/report.json").read_text())["command"] == (
-        f"adx-conformance run --target small={small.url} --answer-timeout 20.0 --only file.exists --seed 0 --fail-fast"
+        f"adx-conformance run --target small={small.url} --answer-timeout 20.0 "
+        "--only file.exists --seed 0 --fail-fast"
     )
 
 

@@ -72,12 +72,14 @@ def test_only_a_scenario_whose_timing_premise_failed_is_run_again(shim, within, 
     assert (outcome.code, len(outcome.record["rerun"])) == (code, reruns)
 
 
-@pytest.mark.parametrize("scope", ["--only=file.list", "--supports=file.list,file.stat"])
-def test_each_sign_is_stale_on_its_own(py_shim, one_recording, tmp_path, scope):
+@pytest.mark.parametrize(
+    ("scope", "stale"), [("--only=file.list", [2]), ("--supports=file.list,file.search", [2, 3])]
+)
+def test_each_sign_is_stale_on_its_own(py_shim, one_recording, tmp_path, scope, stale):
     known = yaml.safe_load((FIXTURES / "allowlist/known.yaml").read_text())
     known["entries"][0]["signs"] += [
         {"operations": ["file.list"], "check": "schema", "pointer": "/entries/*/size", "value": None},
-        # The run is not about this operation, and so cannot tell.
+        # A run that is not about this operation cannot tell.
         {"operations": ["file.search"], "check": "schema", "pointer": "/entries/*/name", "value": None},
     ]
     (tmp_path / "known.yaml").write_text(yaml.safe_dump(known))
@@ -88,7 +90,8 @@ def test_each_sign_is_stale_on_its_own(py_shim, one_recording, tmp_path, scope):
         outcome.text
     )
     (note,) = [entry["note"] for entry in outcome.record["entries"] if entry["state"] == "stale"]
-    assert note == "nothing shows its sign 2 (schema /entries/*/size in file.list)"
+    assert note.startswith("nothing shows its sign 2 (schema /entries/*/size in file.list)")
+    assert [number for number in (1, 2, 3) if f"its sign {number} " in note] == stale
 
 
 def test_a_users_entry_applies_under_the_execd_dialect(execd_dialect, one_recording, tmp_path):
