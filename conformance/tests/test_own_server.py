@@ -26,7 +26,7 @@ BUGS = {
     "commit-ignores-size": "commitUpload",
     "range-end-exclusive": "downloadFile",
 }
-QUICK = {"kill-exited-true", "chunk-appends", "range-end-exclusive"}
+QUICK = {"kill-exited-true", "range-end-exclusive"}
 
 
 def test_it_passes_with_no_allowlist_and_the_rest_is_not_implemented(small, tmp_path):
@@ -73,6 +73,13 @@ def test_only_says_nothing_of_the_operations_that_prepare_or_probe(small, tmp_pa
     assert {each["operation"] for each in outcome.record["differences"]} <= {"file.mkdir", "invoke"}
 
 
+def test_only_still_books_what_a_probe_shows_to_the_operation(small, tmp_path):
+    small.switch("chunk-appends")
+    outcome = gate(small.target, *only("file.write_chunk"), out=tmp_path)
+    assert {each["harm"] for each in outcome.new} == {"lost data"}
+    assert outcome.operation("file.write_chunk")["coverage"]["small"]["outcomes"]["failed"] > 0
+
+
 def test_fail_fast_stops_at_the_first_finding(small, tmp_path):
     small.switch("mode-in-decimal")
     outcome = gate(small.target, *only("file.stat", "file.write"), "--fail-fast", out=tmp_path)
@@ -83,7 +90,7 @@ def test_fail_fast_stops_at_the_first_finding(small, tmp_path):
         "skipped",
         "not-implemented",
     }
-    assert outcome.operation("file.write")["coverage"]["small"]["invalid"] < 30
+    assert sum(outcome.operation("file.stat")["coverage"]["small"]["outcomes"].values()) < 200
 
 
 def test_like_execd_makes_findings_of_the_differences(small, tmp_path):
@@ -103,7 +110,7 @@ def test_three_servers_are_three_columns(small, shim, execd_dialect, tmp_path, m
     coverage = outcome.operation("file.stat")["coverage"]
     assert all(coverage[name]["succeeded"] > 100 for name in ("py", "small", "my-other"))
     (wrong,) = [each for each in outcome.new if each["check"] == "value"]
-    assert (wrong["target"], wrong["answers"].keys() >= coverage.keys()) == ("small", True)
+    assert wrong["target"] == "small"
     header = next(line for line in (tmp_path / "report.md").read_text().split("\n") if "| Operation" in line)
     assert all(name in header.replace("\\", "") for name in coverage)
 

@@ -108,12 +108,24 @@ class Gate:
 
     async def _work(self, runner: Runner, scenario: Scenario) -> None:
         trial = await runner.attempt(scenario)
+        if self._plan.settings.only:
+            await self._clear_of_probes(runner, trial)
         self._played += 1
         self._progress("scenarios", self._played, None)
         if _has_stalled(trial):
             self._stalled.append(trial)
         else:
             self._add(trial)
+
+    async def _clear_of_probes(self, runner: Runner, trial: Trial) -> None:
+        """A probe that --only leaves out has no scenarios of its own to show that the fault is its own."""
+        for step in [step for steps in trial.steps.values() for step in steps.values()]:
+            effects = [found for found in step.observations if found.direct and found.is_new]
+            if effects and (probe := step.turn.exchange).call.id not in self._plan.selected:
+                alone = replace(probe.step, probe=False, response=None, expect=None, bind={})
+                tried = await runner.attempt(replace(trial.scenario, steps=[alone]), [effects[0].target])
+                own = {found.cause for found in tried.new}
+                step.observations = [found for found in step.observations if found.direct not in own]
 
     async def _again(self, runner: Runner, first: Trial) -> None:
         trial = await runner.attempt(first.scenario)

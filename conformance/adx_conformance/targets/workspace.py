@@ -55,6 +55,17 @@ def environment_for(target: Target, cwd: str, scenario: Scenario | None) -> Requ
     return Request(path=ENVIRONMENTS, json=body)
 
 
+def with_image(request: Request, image: str | None) -> Request:
+    """A platform refuses a create that names nothing to start from."""
+    body = request.json
+    if not (image and (request.method, request.path) == ("POST", ENVIRONMENTS) and isinstance(body, dict)):
+        return request
+    rootfs = body.get("rootfs", {})
+    sources = body.get("image", ""), body.get("snapshotId", "")
+    is_unnamed = sources == ("", "") and isinstance(rootfs, dict) and "type" not in rootfs
+    return replace(request, json={**body, "image": image}) if is_unnamed else request
+
+
 def is_inside(calls: Sequence[Call]) -> bool:
     """Whether the scenario needs an environment to be made for it."""
     return any(
@@ -172,16 +183,7 @@ class Workspace:
 
     async def exchange(self, step: Step, call: Call | None = None) -> Exchange:
         call = call or self._router.call(step.request)
-        sent = self.translation.real_request(step.request)
-        image, body = self._target.image, sent.json
-        is_create = call.spec.makes and call.spec.makes[1] == ENVIRONMENTS and isinstance(body, dict)
-        if (
-            image
-            and is_create
-            and isinstance(body, dict)
-            and not body.keys() & {"image", "rootfs", "snapshotId"}
-        ):
-            sent = replace(sent, json={**body, "image": image})
+        sent = with_image(self.translation.real_request(step.request), self._target.image)
         real = replace(call, request=sent) if sent.socket else self._router.call(sent)
         timeout, started = step.patience or self._server.client.timeout * call.spec.slowness, time.monotonic()
         if call.spec.makes or call.spec.undone_by:

@@ -68,6 +68,13 @@ class Ledger:
 
     def _count(self, trial: Trial, target: str, playback: Playback) -> None:
         gaps: Counter[tuple[str, str]] = Counter()
+        # What a probe that is not counted finds is counted for the step that it probes.
+        effects = [
+            found
+            for step in (trial.steps[target].values() if self._narrow else ())
+            for found in step.observations
+            if found.probed is not None and found.exchange.call.id not in self._selected
+        ]
         for index, (step, call) in enumerate(zip(playback.steps, trial.calls, strict=True)):
             if (self._narrow and call.id not in self._selected) or (
                 isinstance(step, Unsent) and not step.outcome
@@ -75,7 +82,12 @@ class Ledger:
                 continue
             coverage = self._coverage[call.id, target]
             if isinstance(step, Exchange):
-                outcome, reason = self._tally(coverage, target, trial.steps[target][index])
+                outcome, reason = self._tally(
+                    coverage,
+                    target,
+                    trial.steps[target][index],
+                    [found for found in effects if found.probed == index],
+                )
             else:
                 outcome, reason = step.outcome or "skipped", step.reason
             coverage.outcomes[outcome] = coverage.outcomes.get(outcome, 0) + 1
@@ -89,7 +101,9 @@ class Ledger:
                 record.Gap(scenario=trial.scenario.id, target=target, reason=reason, steps=steps)
             )
 
-    def _tally(self, coverage: record.Coverage, target: str, step: Judged) -> tuple[Outcome, str]:
+    def _tally(
+        self, coverage: record.Coverage, target: str, step: Judged, effects: Sequence[Observation]
+    ) -> tuple[Outcome, str]:
         exchange = step.turn.exchange
         coverage.invalid += bool(exchange.violations)
         coverage.valid += not exchange.violations
@@ -99,7 +113,9 @@ class Ledger:
         )
         if exchange.milliseconds is not None:
             self._latencies[exchange.call.id, target].append(exchange.milliseconds)
-        binding = [found for found in step.observations if found.binding and self.concerns(found)]
+        binding = [
+            found for found in (*step.observations, *effects) if found.binding and self.concerns(found)
+        ]
         if causes := {found.cause for found in binding if not found.matches}:
             self._failed.append((coverage, causes))
             return "failed", ""

@@ -15,13 +15,14 @@ from adx_conformance.operations.calls import Router
 from adx_conformance.scenarios.scenario import ENVIRONMENTS, OWN, ROOT, Request, Scenario, invoke
 from adx_conformance.targets.target import Target
 from adx_conformance.targets.translation import Translation
-from adx_conformance.targets.workspace import environment_for, is_inside
+from adx_conformance.targets.workspace import environment_for, is_inside, with_image
 from adx_conformance.values import pointers
 
 # The scratch root and the prefix of ids are as long as in a run, since some findings are about lengths.
 HEAD = "RUN=$(date +%s%N); WS=/tmp/adx-$(printf %040d $RUN)/ws"
 FIELD = r"""field() { tr -d '\n' | sed -n "s/.*\"$1\": *\"*\([^\",}]*\).*/\1/p"; }"""
-_VARIABLE = re.compile(r"__([A-Z][A-Z0-9]*)__+")
+# Holds the place of a shell variable, in a way that no fuzzed text does.
+_VARIABLE = re.compile(r"q7z_([A-Z][A-Z0-9_]*?)_+z7q")
 # The kernel takes no longer argument.
 MAX_ARGUMENT = 100_000
 # A longer raw body is no easier to read in escapes than compressed.
@@ -33,11 +34,11 @@ def script(scenario: Scenario, last: int | None, target: Target, router: Router)
     server = target.server
     is_bare = server is None or server.bare
     translation = Translation(
-        "__WS__",
-        "__RUN__".ljust(19, "_"),
-        "__ADX0TOKEN__",
+        _place("WS"),
+        _place("RUN".ljust(11, "_")),
+        _place("ADX_TOKEN"),
         None if is_bare else router.full_path,
-        "__ADX0URL__",
+        _place("ADX_URL"),
     )
     steps = scenario.steps[: 0 if last is None else last + 1]
     calls = router.calls(replace(scenario, steps=steps))
@@ -50,7 +51,7 @@ def script(scenario: Scenario, last: int | None, target: Target, router: Router)
         key, collection = router.call(request).spec.makes or ("environmentId", ENVIRONMENTS)
         variable = "ENVIRONMENT" if name == OWN else re.sub("[^A-Z]", "", name.upper())
         lines.append(f"{variable}=$({curl(request)} | field data | base64 -d | field {key})")
-        translation.learn(name, f"__{variable}__")
+        translation.learn(name, _place(variable))
         cleanup.append(
             Request(method="DELETE", path=f"{collection}/{name}", headers={"X-ADX-Request-ID": "drop"})
         )
@@ -65,10 +66,8 @@ def script(scenario: Scenario, last: int | None, target: Target, router: Router)
     for index, step in enumerate(steps):
         request = step.request
         for place, source in ((place, source) for place, source in step.bind.items() if place != "/path"):
-            json_ = pointers.assign(
-                request.json, place.removeprefix("/json"), f"__BOUND{source.split('/')[1]}__"
-            )
-            request = replace(request, json=json_)
+            translation.heard(value := _place(f"BOUND{source.split('/')[1]}"))
+            request = replace(request, json=pointers.assign(request.json, place.removeprefix("/json"), value))
         lines += ["sleep 1"] * step.settle
         if calls[index].id in target.unsupported:
             continue
@@ -87,10 +86,9 @@ def script(scenario: Scenario, last: int | None, target: Target, router: Router)
 
 
 def _curl(request: Request, options: tuple[str, ...], target: Target) -> str:
+    request = with_image(request, target.image)
     body = request.body()
-    if target.image and request.path == ENVIRONMENTS and isinstance(request.json, dict):
-        request = replace(request, json={"image": target.image} | request.json)
-    defaults = {"X-Auth": "__ADX0TOKEN__"} | ({"Content-Type": JSON} if body is not None else {})
+    defaults = {"X-Auth": _place("ADX_TOKEN")} | ({"Content-Type": JSON} if body is not None else {})
     given = {name.lower() for name in request.headers}
     headers = {name: value for name, value in defaults.items() if name.lower() not in given} | request.headers
     words = [
@@ -107,7 +105,7 @@ def _curl(request: Request, options: tuple[str, ...], target: Target) -> str:
     if request.json is not UNSET:
         # A bound pid is a number, so it loses its quotes.
         text = _quoted(
-            re.sub(r'"(__BOUND\d+__)"', r"\1", json.dumps(request.json).replace("\x7f", "\\u007f"))
+            re.sub(r'(?<="pid": )"(q7z_\w+)"', r"\1", json.dumps(request.json).replace("\x7f", "\\u007f"))
         )
         if len(text) < MAX_ARGUMENT:
             return " ".join([*words, "-d", text])
@@ -121,10 +119,14 @@ def _escaped(data: bytes) -> Iterator[str]:
     return (chr(byte) if bytes([byte]).isalnum() or byte == ord("_") else f"\\{byte:03o}" for byte in data)
 
 
+def _place(variable: str) -> str:
+    return f"q7z_{variable}_z7q"
+
+
 def _quoted(text: str) -> str:
     """One word of the shell, in which only our own variables are expanded."""
     parts = _VARIABLE.split(text)
-    names = (f'"${name.replace("ADX0", "ADX_")}"' for name in parts[1::2])
+    names = (f'"${name}"' for name in parts[1::2])
     pieces = (_literal(part) for part in parts[::2])
     return "".join(piece + next(names, "") for piece in pieces) or "''"
 
