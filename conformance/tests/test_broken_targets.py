@@ -11,7 +11,7 @@ import urllib.request
 import pytest
 from aiohttp import web
 
-from live_servers import command, gate, processes_marked, running_shim, serving, wait_for
+from live_servers import command, gate, only, processes_marked, running_shim, serving, wait_for
 
 NOT_FOUND = {
     "code": 404,
@@ -78,12 +78,15 @@ async def drip(request):
 @pytest.mark.parametrize("answer", [hang, flood, drip])
 def test_an_answer_that_does_not_end_is_a_finding(tmp_path, answer):
     with serving(bare(answer)) as url:
-        outcome = gate(f"--target=execd={url}", "--only=file.read", "--answer-timeout=1", out=tmp_path)
+        outcome = gate(
+            f"--target=execd={url}", *only("file.read", "process.exec"), "--answer-timeout=1", out=tmp_path
+        )
     assert outcome.code == 1
     (finding,) = outcome.new
     assert (finding["target"], finding["check"]) == ("execd", "setup")
     assert "no whole answer" in finding["got"] or "more than 32 MiB" in finding["got"]
     assert outcome.operation("file.read")["state"] == "not-exercised"
+    assert f"process.exec got {json.loads(finding['got'])}" in outcome.operation("file.read")["note"]
 
 
 def test_dying_is_an_error_and_not_the_allowlisted_dropped_connection(tmp_path):
@@ -105,14 +108,13 @@ def test_dying_is_an_error_and_not_the_allowlisted_dropped_connection(tmp_path):
     assert "execd-drops-connections" not in outcome.entries("observed")
 
 
-def test_a_token_that_a_target_repeats_reaches_no_report(py_shim, tmp_path):
+def test_a_token_that_a_target_repeats_reaches_no_report(tmp_path, monkeypatch):
     async def tell(request):
         return web.json_response({"error": request.headers["X-Auth"] * 500}, status=400)
 
     with serving(bare(tell)) as url:
-        outcome = gate(
-            *py_shim, "--execd", url, "--execd-token", "very-secret", "--only=file.read", out=tmp_path
-        )
+        monkeypatch.setenv("ADX_TOKEN_EXECD", "very-secret")
+        outcome = gate(f"--target=execd={url}", "--only=process.exec", out=tmp_path)
     texts = [outcome.text, *(path.read_text() for path in tmp_path.rglob("*.*"))]
     assert "(token)" in outcome.text + json.dumps(outcome.record)
     assert not any("very-" in text for text in texts)

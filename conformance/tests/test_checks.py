@@ -216,7 +216,7 @@ def test_the_model_agrees_with_the_kernel(moves):
 
         for verb, one, other in moves:
             modelled, real = {
-                "write": (lambda a, _: model.write(a, b"new"), lambda a, _: real_write(a)),
+                "write": (lambda a, _: model.write(a, b"new", None), lambda a, _: real_write(a)),
                 "mkdir": (
                     lambda a, _: model.make_directories(a),
                     lambda a, _: a.mkdir(parents=True, exist_ok=True),

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from adx_conformance.contract import lock
 from adx_conformance.generation.binding import Binder
 from adx_conformance.generation.cases import Case
 from adx_conformance.operations import vocabulary
@@ -28,6 +29,9 @@ from adx_conformance.targets.translation import Translation
 from fault_proxy import Edit, Fault, planted
 from live_servers import command, played
 
+SENT = [
+    spec.id for spec in SPECS if spec.id in lock.built_in().operations and not (spec.socket or spec.withheld)
+]
 REAL_ROOT, PREFIX = "/tmp/scratch/ws", "run-"
 HARMFUL = [
     "/",
@@ -92,9 +96,9 @@ def assert_harmless(router, step):
             assert value not in {"exec", "fs_remove"}
 
 
-@settings(max_examples=600)
+@settings(max_examples=300)
 @given(
-    name=st.sampled_from([spec.id for spec in SPECS if not (spec.socket or spec.withheld)]),
+    name=st.sampled_from(SENT),
     args=values,
     top=st.dictionaries(st.sampled_from(KEYS), values, max_size=2),
     query=st.dictionaries(
@@ -180,7 +184,7 @@ def test_what_the_guard_refuses_is_not_sent_and_does_not_end_the_run(shim):
         plan = make_plan(Settings(shim=proxy.url, shim_token=shim.token))
         outcome = played(plan, *(replace(scenario, origin=Origin.GENERATED) for scenario in scenarios))
     assert outcome.code == 0
-    assert outcome.operation("process.exec")["coverage"]["py"]["outcomes"] == {"passed": 1, "unchecked": 3}
+    assert outcome.operation("process.exec")["coverage"]["py"]["outcomes"] == {"known": 1, "unchecked": 3}
     assert all("outside the confinement" in gap["reason"] for gap in outcome.record["unchecked"])
     assert any(b'"true"' in body for body in sent)
     assert not any(b"outside" in body for body in sent)

@@ -41,10 +41,10 @@ def test_an_allowlist_and_recordings_still_pass_and_a_run_is_compared_with_an_ol
     assert "0 fixed" in conformance("report", tmp_path, "--since", OLD / "run").words
 
 
-def test_a_run_record_is_shown_with_its_verdict():
+def test_a_run_record_is_shown_with_its_verdict(tmp_path):
     shown, refused = (
         conformance("report", OLD / "run"),
-        conformance("baseline", OLD / "run", "--out", "/nowhere"),
+        conformance("baseline", OLD / "run", "--out", tmp_path / "mine.yaml"),
     )
     assert (shown.code, "3 new findings" in shown.text) == (1, True)
     assert (refused.code, "run it again" in refused.text) == (2, True)

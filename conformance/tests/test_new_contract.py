@@ -134,7 +134,7 @@ def test_what_is_new_is_fuzzed_from_its_schema_or_fails_the_run(run):
     assert "it changes the server" in outcome.operation("shutDown")["note"]
     assert any("no harmless value fits /args/serial" in gap["reason"] for gap in outcome.record["unchecked"])
     assert all(outcome.operation(name)["coverage"]["py"]["invalid"] > 5 for name in fuzzed)
-    assert {body["args"].get("kind") for body in taken if body["action"] == "file.exists"} == {
+    assert {body.get("args", {}).get("kind") for body in taken if body["action"] == "file.exists"} == {
         None,
         "any",
         "every",

@@ -136,6 +136,7 @@ def test_a_new_check_is_one_oracle(shim, one_recording, tmp_path):
     }
     oracles = [*ORACLES, NoHiddenFiles]
     outcome = carried_out(make_plan(Settings(**settings), oracles=oracles))
+    assert len(outcome.new) == 1, [(f["check"], f["kind"], f["target"], f["expected"]) for f in outcome.new]
     (finding,) = outcome.new
     assert (outcome.code, finding["check"], finding["harm"]) == (1, "hidden", "wrong result")
     assert "by a made-up rule" in finding["expected"]

@@ -1,10 +1,15 @@
 """`adx-conformance run` on the real shim."""
 
+import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from adx_conformance.run.gate import Gate
+from adx_conformance.run.plan import make_plan
+from adx_conformance.run.settings import Settings
 from adx_conformance.scenarios.library import FIXTURES
 from live_servers import aimed_at, conformance, gate
 
@@ -109,23 +114,26 @@ def test_the_four_are_stale_on_a_shim_in_the_execd_dialect(execd_dialect, tmp_pa
     assert outcome.entries("stale") >= KNOWN
 
 
-def test_a_drifted_contract_is_fuzzed_as_it_is_and_fails(py_shim, shared, tmp_path, one_recording):
-    outcome = gate(
-        *py_shim, "--contract", shared / "contract/next", "--only=file.mkdir", *one_recording, out=tmp_path
-    )
+def test_a_drifted_contract_is_fuzzed_as_it_is_and_fails(small, shared, tmp_path):
+    outcome = gate(small.target, "--contract", shared / "contract/next", "--only=file.mkdir", out=tmp_path)
     assert outcome.code == 1
     assert outcome.record["drift"]
     assert any("recursive" in finding["request"]["body"] for finding in outcome.new)
 
 
-def test_a_budget_buys_more_cases(py_shim, tmp_path, one_recording):
-    def cases(*options):
-        record = gate(*py_shim, "--only=file.exists", *one_recording, *options, out=tmp_path).record
-        (operation,) = [operation for operation in record["operations"] if operation["id"] == "file.exists"]
-        return operation["coverage"]["py"]["valid"], record["seconds"]
+def test_a_budget_buys_new_cases_until_it_is_spent(shim, first_round, one_recording, monkeypatch):
+    usual = sum(scenario.id.startswith("generated/runtimeHealth/") for scenario in first_round)
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("adx_conformance.run.gate.time", clock)
 
-    usual, seconds = cases()
-    assert cases("--budget", seconds + 3)[0] > usual
+    def progress(what, played, total):
+        if played > len(plan.scenarios) + usual:
+            clock.monotonic = lambda: 60
+
+    options = {"only": ("runtimeHealth",), "recordings": one_recording[1], "budget": 60}
+    plan = make_plan(Settings(shim=shim.url, shim_token=shim.token, **options))
+    record = asyncio.run(asyncio.wait_for(Gate(plan, progress).run(), 300))
+    assert (record.verdict, record.seconds) == ("pass", 60)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from msgspec import UNSET
 
 from adx_conformance.operations import vocabulary
 from adx_conformance.operations.calls import Call, Router
-from adx_conformance.operations.roles import BOUNDS, NO_PID, Role
+from adx_conformance.operations.roles import BOUNDS, NO_PID, Role, guess
 from adx_conformance.operations.spec import Area
 from adx_conformance.scenarios.scenario import ROOT, UUID_HEAD, Scenario, Step
 from adx_conformance.values.difference import shown
@@ -93,6 +93,8 @@ class _Fields:
         if role is Role.PID and value is not None:
             return self._pid_is_bound and key == "pid" and value == NO_PID
         is_setting = role is Role.OTHER and self._spec.area is Area.LIFECYCLE
+        if role is Role.OTHER and not is_setting and guess(key) is Role.PID:
+            return value is None
         return not isinstance(value, int | float) or is_setting or value <= BOUNDS.get(role, value)
 
     def _allows_text(self, text: str, role: Role) -> bool:

@@ -35,7 +35,7 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 def entries_for(record: RunRecord) -> list[WrittenEntry]:
     if record.verdict == "error":
         raise CannotRun(f"that run did not finish, so its findings are not all: {'; '.join(record.problems)}")
-    if any(not finding.entry and finding.case is None for finding in record.findings):
+    if any(not (finding.entry or (finding.case or {}).get("signs")) for finding in record.findings):
         raise CannotRun(
             "that run is of an older version, which kept too little of its findings; run it again"
         )

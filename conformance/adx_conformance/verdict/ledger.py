@@ -187,6 +187,7 @@ class Ledger:
             or self.ungenerated.get(name)
             or self._reasons.get((name, target.name), "no scenario uses it")
         )
-        return (
-            ("not-exercised", f"never succeeded ({reason})") if target.bad_setups else ("never-sent", reason)
-        )
+        if failure := next(iter(target.bad_setups.values()), None):
+            got = failure.answer.abandoned or failure.answer.status or "no answer"
+            return "not-exercised", f"never succeeded ({reason}: {failure.call.id} got {got})"
+        return "never-sent", reason
