@@ -599,6 +599,8 @@ class Handler(BaseHTTPRequestHandler):
             status, code = problem.status, problem.code
         elif isinstance(problem, OSError):
             status, code = ERRNO_STATUS.get(problem.errno, 409), errno.errorcode.get(problem.errno, "EIO")
+            # No bug by the contract, which allows any 4xx.
+            status = 400 if bug("other-statuses") else status
         elif isinstance(problem, (ValueError, OverflowError)) and not isinstance(problem, UnicodeDecodeError):
             status, code = 422, "UNACCEPTABLE"  # Values the schema allows but the kernel does not.
         if self.path.startswith(("/direct/", "/bare/", "/api/environment/v1/commands/")):

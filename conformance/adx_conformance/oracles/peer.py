@@ -81,7 +81,8 @@ class Peer(Oracle):
         lacks_args = (
             isinstance(call.body, dict) and call.body.keys() == {"action"} and not call.request.headers
         )
-        if turn.exchange.violations and not (whole or lacks_args):
+        is_gateways = _is_plain_refusal(right) or (self.target.is_platform and _is_plain_refusal(answer))
+        if is_gateways or (turn.exchange.violations and not (whole or lacks_args)):
             return
         if (ranges := answer.headers.get("content-range", UNSET)) != right.headers.get(
             "content-range", UNSET
@@ -146,6 +147,11 @@ class Recording(Peer):
         self._note(call, differs=bool(found))
         renamed = (replace(each, check="recording") for each in found)
         return Ruling(list(under("execd", renamed)), "execd's recording", right, compares=True)
+
+
+def _is_plain_refusal(answer: Answer) -> bool:
+    """A platform's gateway refuses in plain text, where execd would in JSON."""
+    return (answer.status or 0) >= 400 and answer.json is UNSET
 
 
 def _never_ended(call: Call, result: object) -> bool:
