@@ -59,7 +59,7 @@ def _rank(found: Observation, trial: Trial) -> tuple[object, ...]:
     is_named = not found.matches and scenario.id.startswith("divergence/")
     is_shrinkable = scenario.origin is Origin.GENERATED
     size = len(scenario.preparation) + (found.step or 0) * 200
-    is_alone = is_named and all(other.cause == found.cause for other in trial.new)
+    is_alone = is_named and all(other.cause == found.cause for other in trial.observations if other.binding)
     return (
         not is_named,
         not is_alone,
