@@ -35,13 +35,11 @@ USED = {
         ],
     ),
     "http/upgrade.py": (
-        "fd12f03ddb94",
+        "a6f2d1071c43",
         [
-            ASGIProtocol._handle_websocket,
             ASGIProtocol._is_websocket_upgrade,
             ASGIProtocol._send_response_start,
             WebSocketProtocol._deny,
-            WebSocketProtocol._unmask,
         ],
     ),
     "worker.py": ("c6e7d9f1379b", [ASGIWorker.run, ASGIWorker.handle_quit_signal]),

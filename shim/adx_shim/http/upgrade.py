@@ -7,7 +7,6 @@ from http import HTTPStatus
 from typing import Any
 
 from gunicorn.asgi.protocol import ASGIProtocol
-from websockets.frames import apply_mask  # type: ignore[attr-defined]
 
 # /{id}/{port}. No environment with ports has one of the two ids that would be ambiguous.
 PORT_PATH = re.compile(rb"/(?!direct/|tunnel/)([A-Za-z0-9-]+)/([1-9][0-9]{0,4})(?=/|\Z)")
@@ -52,17 +51,6 @@ class Upgradable(ASGIProtocol):  # type: ignore[misc]
     def _is_websocket_upgrade(self, request: Any) -> bool:
         """The handshake with a port is for the server inside to answer."""
         return not PORT_PATH.match(request.raw_path or b"") and bool(super()._is_websocket_upgrade(request))
-
-    async def _handle_websocket(self, *request: Any) -> None:
-        """gunicorn unmasks byte by byte in Python, which held the tunnel to 16 MiB/s."""
-
-        def speed_up() -> None:
-            if self._websocket:
-                self._websocket._unmask = apply_mask
-
-        # By then the socket exists, and has read no frame.
-        asyncio.get_running_loop().call_soon(speed_up)
-        await super()._handle_websocket(*request)
 
     def _build_http_scope(self, *request: Any) -> Any:
         return super()._build_http_scope(*request) | {"adx.connection": self}
