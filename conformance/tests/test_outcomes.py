@@ -136,3 +136,14 @@ def test_a_new_check_is_one_oracle(shim, one_recording, tmp_path):
     }
     oracles = [*ORACLES, NoHiddenFiles]
     outcome = carried_out(make_plan(Settings(**settings), oracles=oracles))
+    (finding,) = outcome.new
+    assert (outcome.code, finding["check"], finding["harm"]) == (1, "hidden", "wrong result")
+    assert "by a made-up rule" in finding["expected"]
+    entry = {"name": "shown", "target": "py", "reason": "Made up.", "proof": finding["case"]["scenario"]}
+    (tmp_path / "mine.yaml").write_text(
+        yaml.safe_dump({"format": 2, "entries": [entry | {"signs": finding["case"]["signs"]}]})
+    )
+    accepted = carried_out(
+        make_plan(Settings(**settings, allowlist=(tmp_path / "mine.yaml",)), oracles=oracles)
+    )
+    assert (accepted.code, "shown" in accepted.entries("observed")) == (0, True)

@@ -98,8 +98,8 @@ def test_like_execd_makes_findings_of_the_differences(small, tmp_path):
         gate(small.target, *only("file.exists"), *like, out=tmp_path) for like in ([], ["--like=execd"])
     )
     assert (free.code, held.code, held.record["differences"]) == (0, 1, [])
-    assert [(each["kind"], each["scenario"]) for each in held.new] == [
-        (each["kind"], each["scenario"]) for each in free.record["differences"]
+    assert [(each["pointer"], each["scenario"]) for each in held.new] == [
+        (each["pointer"], each["scenario"]) for each in free.record["differences"]
     ]
 
 
