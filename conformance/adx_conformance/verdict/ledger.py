@@ -30,7 +30,7 @@ class Ledger:
     ) -> None:
         """A `narrow` run reports nothing of the operations that only prepare or probe the selected ones."""
         self.findings = Findings(harms)
-        self.proofs = Proofs(claims, router)
+        self.proofs = Proofs(claims, router, selected if narrow else None)
         self.gaps: dict[str, list[record.Gap]] = {"skipped": [], "unchecked": [], "rerun": []}
         # Why an operation got no generated case.
         self.ungenerated: dict[str, str] = {}
@@ -54,8 +54,7 @@ class Ledger:
         for group in self.findings.add(trial, observations):
             if (found := group.example).step is not None:
                 group.evidence = digests.evidence(found.step, found.difference)
-        self.proofs.seen.update(match for found in observations for match in found.matches)
-        self.proofs.add(trial)
+                self.proofs.add(trial)
         for target, playback in trial.playbacks.items():
             self._count(trial, target, playback)
             for index, step in trial.steps[target].items():

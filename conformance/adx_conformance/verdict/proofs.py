@@ -23,16 +23,18 @@ class Claim(Struct, frozen=True):
 
 
 class Proofs:
-    def __init__(self, claims: Sequence[Claim], router: Router) -> None:
+    def __init__(self, claims: Sequence[Claim], router: Router, only: Collection[str] | None) -> None:
         self._claims = [claim for claim in claims if claim.listed]
         self._router = router
-        self.seen: set[Match] = set()
+        self._only = only
+        self._seen: set[Match] = set()
         self._wanted = {proof.id for claim in claims for proof in claim.proofs}
         # By proof and target: why it does not count, or "" if it was played and checked to its end.
         self._played: dict[str, dict[str, str]] = defaultdict(dict)
         self._compared: set[str] = set()
 
     def add(self, trial: Trial) -> None:
+        self._seen.update(match for found in trial.observations for match in found.matches)
         name = trial.scenario.id
         for target, playback in trial.playbacks.items() if name in self._wanted else ():
             gaps = [
@@ -56,7 +58,7 @@ class Proofs:
             doubts = {
                 number: claim.dormant or self._doubt(claim, sign, exercised.get(entry.target, ()), is_whole)
                 for number, sign in enumerate(entry.signs)
-                if Match(entry.name, number) not in self.seen
+                if Match(entry.name, number) not in self._seen or not self._is_about(sign)
             }
             stale = [_named(number, entry.signs[number]) for number, doubt in doubts.items() if not doubt]
             is_seen = len(doubts) < len(entry.signs)
@@ -74,6 +76,9 @@ class Proofs:
                 state="stale" if stale else "observed" if is_seen else "skipped",
                 note=note,
             )
+
+    def _is_about(self, sign: Sign) -> bool:
+        return self._only is None or any(map(sign.covers, [*self._only, UNKNOWN_ACTION]))
 
     def _doubt(self, claim: Claim, sign: Sign, exercised: Collection[str], is_whole: bool) -> str:
         """Why a sign that did not show may still be true."""
