@@ -175,11 +175,11 @@ class Judge:
         kinds: dict[tuple[str, str], Cause],
     ) -> Observation:
         cause = cause_of(target.name, turn.exchange, difference, right, trial.scenario.hazard)
-        if difference.check in {"value", "recording"} and "entries" not in cause.kind:
+        binding = difference.authority in target.authorities
+        if binding and difference.check in {"value", "recording"} and "entries" not in cause.kind:
             # The first field that is wrong speaks for the others that state the same fact.
             cause = kinds.setdefault((difference.check, fact_of(difference)), cause)
         difference, operation = replace(difference, kind=cause.kind), operation_of(turn.exchange, difference)
-        binding = difference.authority in target.authorities
         context = _context(trial.scenario, turn.exchange, right)
         return Observation(
             target=target.name,
