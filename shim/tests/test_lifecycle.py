@@ -251,17 +251,17 @@ def test_only_idle_environments_are_reaped(py_shim):
     with py_shim.create(idleTimeoutSeconds=2) as background, ThreadPoolExecutor() as pool:
         background.call("process.start", command_id="c", command="sleep 600")
         foreground = py_shim.create(idleTimeoutSeconds=2)
-        slow_call = pool.submit(foreground.sh, "sleep 3; echo done")
+        slow_call = pool.submit(lambda: (foreground.sh("sleep 3; echo done"), foreground.delete()))
         held = py_shim.create(idleTimeoutSeconds=2)
         decoded(held.operate("pause"))
         pausing = py_shim.create(idleTimeoutSeconds=1, idleAction="pause")
         idle = py_shim.create(name="unused", idle_timeout=1)
 
         eventually(lambda: (idle.status, pausing.status) == (None, "paused"))
-        assert slow_call.result() == "done\n"
+        assert slow_call.result()[0] == "done\n"
         assert (background.status, held.status) == ("running", "paused")
         assert pausing.sh("echo awake") == "awake\n"
-        for sandbox in (foreground, held, pausing):
+        for sandbox in (held, pausing):
             sandbox.delete()
 
     for response in (idle.invoke("file.list", path="."), idle.operate("pause"), idle.delete()):
