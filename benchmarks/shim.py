@@ -12,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import gate_speed
 import shim_large as large
 import shim_servers as servers
 from shim_servers import FIXTURE, MB, RELEASE, Server, rows, throughput
@@ -120,7 +121,11 @@ def costs(shim: Server, *_: object) -> bool:
     return all(value <= ceiling for value, ceiling in measured.values())
 
 
-TABLES = {table.__name__: table for table in (small, costs, bodies, trees, snapshot)}
+def gate(_: Server, scratch: Path, options: argparse.Namespace) -> bool:
+    return gate_speed.gate(scratch, options.rounds)
+
+
+TABLES = {table.__name__: table for table in (gate, small, costs, bodies, trees, snapshot)}
 
 
 def main() -> None:
