@@ -107,9 +107,8 @@ class Gateway:
 
     async def handle(self, request):
         self.loop, headers = asyncio.get_running_loop(), without_framing(request.headers)
-        if not re.fullmatch(
-            "0*[1-9][0-9]{0,6}|[1-7][0-9]{7}|86400000", headers.pop("X-ADX-Processing-Timeout-Ms", "1")
-        ):
+        deadline = headers.pop("X-ADX-Processing-Timeout-Ms", "1")
+        if not (re.fullmatch("[0-9]{1,19}", deadline) and 1 <= int(deadline) <= 86_400_000):
             return web.Response(status=400, text="bad processing timeout")
         given = headers.get("X-ADX-Request-ID", "").strip() or headers.get("X-Request-Id", "").strip()
         headers["X-Request-Id"] = given or str(uuid.uuid4())

@@ -8,7 +8,17 @@ import pytest
 
 from adx_conformance.run.plan import make_plan
 from adx_conformance.run.settings import Settings
-from adx_conformance.scenarios.scenario import ENVIRONMENTS, Need, Request, Scenario, Step, invoke, manage
+from adx_conformance.scenarios.scenario import (
+    ENVIRONMENTS,
+    Answer,
+    Need,
+    Origin,
+    Request,
+    Scenario,
+    Step,
+    invoke,
+    manage,
+)
 from gateway import KEY, OnExecd, OnShim, running_gateway
 from live_servers import expecting, gate, only, played
 
@@ -81,6 +91,13 @@ def test_a_running_name_may_be_created_again_and_the_gateways_own_errors_are_tex
     )
 
 
+def test_the_gateway_refuses_a_deadline_that_execd_was_recorded_to_ignore(front):
+    request = Request(method="GET", path="/healthz", headers={"X-ADX-Processing-Timeout-Ms": "0"})
+    healthy = Answer(status=200, headers={"content-type": "application/json"}, json={"status": "ok"})
+    steps = [Step(request=request, response=healthy)]
+    assert_passed(plan_for(front), Scenario(id="deadline", origin=Origin.GENERATED, steps=steps))
+
+
 def test_a_create_may_take_longer_than_an_answer(front):
     front.after_create = lambda request, body: asyncio.sleep(3.2 * body["name"].endswith("mine"))
     assert_passed(plan_for(front, answer_timeout=3), CREATE)
@@ -136,4 +153,8 @@ if binary := os.environ.get("ADX_TEST_EXECD"):
             options = f"--target=execd={front.url}", "--ca-file", front.certificate, "--image", IMAGE
             outcome = gate(*options, "--supports", supported, out=tmp_path / "out")
             assert not front.environments
-        assert (outcome.new, outcome.entries("stale"), outcome.code) == ([], set(), 0), outcome.text
+        # The API server's source takes an empty request id for none, which the contract forbids.
+        found = [(finding["check"], finding["pointers"]) for finding in outcome.new]
+        assert found == [("accepts-invalid", ["/header/X-Request-Id"])], outcome.text
+        assert not outcome.entries("stale")
+        assert {each["state"] for each in outcome.record["operations"]} <= {"exercised", "not-implemented"}

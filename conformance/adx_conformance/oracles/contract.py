@@ -17,7 +17,7 @@ from adx_conformance.values.difference import Difference
 from adx_conformance.values.schemas import WRONG_TYPE, breaches
 
 # A platform's gateway gives these in plain text, before the request has reached a server.
-GATEWAY_STATUSES = {401, 403, 404, 426}
+GATEWAY_STATUSES = {400, 401, 403, 404, 426, 429}
 
 
 def is_recent(seconds: object) -> bool:

@@ -16,6 +16,7 @@ from adx_conformance.targets.target import Kind
 from adx_conformance.values import pointers
 from adx_conformance.values.difference import Difference, compare
 
+DEADLINE = "/header/X-ADX-Processing-Timeout-Ms"
 WORDING = {"error", "error_message", "message"}
 # Only the type of these is the same on every server.
 OWN = re.compile(r"modified_time|.*_at(_ms)?|runtime_ms|session_id")
@@ -141,6 +142,12 @@ class Recording(Peer):
         if self._is_apart(call := turn.exchange.call):
             return Abstention("an earlier step left it in another state than its recording")
         right = self.reference.turns[turn.index].answer
+        if self.target.is_platform and _is_plain_refusal(turn.answer):
+            # A gateway tells with 502 that execd hung up, and itself refuses a deadline that execd ignores.
+            is_deadline = any(wrong.pointer == DEADLINE for wrong in turn.exchange.violations)
+            if (turn.answer.status == 502 and right.closed) or (turn.answer.status == 400 and is_deadline):
+                self._note(call, differs=right.succeeded)
+                return None
         found = list(self._differences(turn, right, whole=True))
         if bool(right.abandoned) != bool(turn.answer.abandoned) and not found:
             found = [Difference("status", "", turn.answer.abandoned, right.abandoned)]
