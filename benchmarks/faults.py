@@ -32,7 +32,8 @@ def missed(altered):
 
 def by_gate(faults, whole):
     """A narrowed run sends a subset of a whole run's requests, so it only ever understates the gate."""
-    control, _ = run_gate([], [])
+    narrowed = [word for fault in faults for word in fault.only] if len(faults) < len(FAULTS) else []
+    control, _ = run_gate([], narrowed)
     if control.code:
         sys.exit(f"the gate must pass through the proxy with no fault:\n{control.text}")
     for fault in faults:

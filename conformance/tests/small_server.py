@@ -582,6 +582,7 @@ class Handler(BaseHTTPRequestHandler):
             bugs.symmetric_difference_update(changed)
             if changed & {"search-any-depth", "create-accepts-unknown-field"}:
                 load_contract()
+            environments["bare"].commands.clear()
             return 200, {}, {}
         if TOKEN not in (bearer, self.headers.get("X-Auth")):
             raise Refusal(401, "who goes there?", "STRANGER")
