@@ -1,0 +1,148 @@
+"""Make random small edits to a copy of the shim, and count those that the gate catches.
+
+python benchmarks/mutants.py [--seed N] [--count N] [--jobs N] [--scope PATH]... [--list] [MUTANT ...]
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from mutants_edits import mutants_of
+
+PROJECT = Path(__file__).resolve().parent.parent
+LABELS = Path(__file__).with_name("mutants.toml")
+PACKAGES = ("shim/adx_shim", "conformance/adx_conformance", "fixtures/adx_fixtures", "reports/adx_reports")
+GATE = ["-m", "adx_conformance", "run", "--dialect", "execd", "--fail-fast", "--out", "report"]
+# Far above a whole run, so that only a mutant that hangs the gate meets it.
+RUN_SECONDS = 300
+SHOWS = "shows"
+
+
+def chosen(shim, options):
+    """Each edit is as likely as any other, and a larger count only adds to a smaller one's mutants."""
+    paths = {file for scope in options.scope for file in [shim / scope, *(shim / scope).rglob("*.py")]}
+    every = {
+        mutant.id: mutant
+        for path in paths
+        if path.is_file()
+        for mutant in mutants_of(str(path.relative_to(shim)), path.read_bytes())
+    }
+    if unknown := [name for name in options.mutants if name not in every]:
+        sys.exit(f"no edit within --scope is called {unknown[0]}; its line may have changed")
+    if not every:
+        sys.exit("--scope names no source below shim/adx_shim")
+    order = sorted(every, key=lambda name: hashlib.sha256(f"{options.seed}/{name}".encode()).digest())
+    return [every[name] for name in options.mutants or order[: options.count]], len(every)
+
+
+def in_sandbox(source, folder, answer_timeout):
+    """A mutant may delete or kill the wrong thing, so it gets no network and can write only to scratch."""
+    command = ["bwrap", "--die-with-parent", "--unshare-pid", "--unshare-net", "--unshare-ipc"]
+    command += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    command += ["--bind", folder / "tmp", "/tmp"]
+    for needed in (sys.prefix, sys.base_prefix, source):
+        command += ["--ro-bind", needed, needed]
+    command += ["--bind", folder, folder, "--chdir", folder, sys.executable, *GATE]
+    paths = os.pathsep.join(map(str, (folder, source)))
+    return subprocess.run(
+        [*command, "--answer-timeout", str(answer_timeout)],
+        env={"PATH": os.environ["PATH"], "PYTHONPATH": paths, "HOME": "/tmp", "LANG": "C.UTF-8"},
+        capture_output=True,
+        text=True,
+        timeout=RUN_SECONDS,
+    )
+
+
+def gate(source, mutant, answer_timeout):
+    """Why the gate fails, if it does, and whether that failure repeated."""
+    with tempfile.TemporaryDirectory(prefix="adx-mutant-", ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        (folder / "tmp").mkdir()
+        (folder / "tmp").chmod(0o1777)
+        shutil.copytree(source / "adx_shim", folder / "adx_shim")
+        if mutant:
+            file = folder / "adx_shim" / mutant.file
+            file.write_bytes(mutant.applied(file.read_bytes()))
+        try:
+            run = in_sandbox(source, folder, answer_timeout)
+        except subprocess.TimeoutExpired:
+            return f"no verdict within {RUN_SECONDS} s", False
+        if not run.returncode:
+            return None, True
+        report = folder / "report/report.json"
+        record = json.loads(report.read_text()) if report.exists() else {}
+        if new := [finding for finding in record.get("findings", ()) if not finding["entry"]]:
+            firmest = min(new, key=lambda finding: finding["flaky"])
+            return "{operation} {check} {pointer} in {scenario}".format(**firmest), not firmest["flaky"]
+        return f"exit {run.returncode}: {' '.join((run.stdout + run.stderr).split())[-300:]}", False
+
+
+def cause_of_death(source, mutant, answer_timeout):
+    """A busy machine must not count as a catch, so a failure that is not firm has to come twice."""
+    cause, is_firm = gate(source, mutant, answer_timeout)
+    return cause if is_firm else gate(source, mutant, answer_timeout)[0]
+
+
+def summarize(total, survivors):
+    labels = tomllib.loads(LABELS.read_text())
+    hidden = 0
+    for mutant in survivors:
+        label = labels.get(mutant.id, {"label": SHOWS, "reason": "it has no label"})
+        hidden += label["label"] != SHOWS
+        print(f"\n{mutant.diff()}\n  {label['label']}: {label['reason']}")
+    caught = total - len(survivors)
+    print(f"\nCaught {caught} of {total} mutants ({caught / total:.0%}).")
+    if showing := total - hidden:
+        print(f"Caught {caught} of the {showing} that show on the wire ({caught / showing:.0%}; model-labelled).")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("mutants", nargs="*", metavar="MUTANT", help="run these, by id, and no others")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--jobs", type=int, default=1, help="gates at once; each keeps a core busy")
+    parser.add_argument("--scope", action="append", help="below shim/adx_shim [default: guest and actions]")
+    parser.add_argument("--answer-timeout", type=float, default=12, help="passed to the gate")
+    parser.add_argument("--list", action="store_true", help="print the mutants, and run nothing")
+    options = parser.parse_args()
+    options.scope = options.scope or ["guest", "actions"]
+    if min(options.count, options.jobs) < 1:
+        parser.error("--count and --jobs must be at least 1")
+
+    # One copy serves the whole run, so that work on the project meanwhile changes nothing.
+    with tempfile.TemporaryDirectory(prefix="adx-mutants-") as name, ThreadPoolExecutor(options.jobs) as pool:
+        source = Path(name)
+        for package in PACKAGES:
+            shutil.copytree(PROJECT / package, source / Path(package).name)
+        mutants, population = chosen(source / "adx_shim", options)
+        print(f"{len(mutants)} of {population} possible edits", flush=True)
+        if options.list:
+            print(*(mutant.diff() for mutant in mutants), sep="\n")
+            return
+        if not shutil.which("bwrap"):
+            sys.exit("mutants run only inside bubblewrap, which is not installed")
+        runs = [pool.submit(cause_of_death, source, each, options.answer_timeout) for each in (None, *mutants)]
+        try:
+            if cause := runs[0].result():
+                sys.exit(f"the gate must pass with no edit: {cause}")
+            survivors = []
+            for mutant, run in zip(mutants, runs[1:], strict=True):
+                outcome = f"caught: {cause}" if (cause := run.result()) else "SURVIVED"
+                survivors += [] if cause else [mutant]
+                print(f"{mutant.id} {mutant.file}:{mutant.line} {outcome}", flush=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    summarize(len(mutants), survivors)
+
+
+if __name__ == "__main__":
+    main()

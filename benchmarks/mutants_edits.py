@@ -1,0 +1,76 @@
+"""Every small edit of a Python file that the mutation benchmark may make. Nothing here knows the gate."""
+
+import ast
+import copy
+import hashlib
+from collections import Counter
+from dataclasses import dataclass
+
+PAIRS = [(ast.Eq, ast.NotEq), (ast.Lt, ast.LtE), (ast.Gt, ast.GtE), (ast.Is, ast.IsNot), (ast.In, ast.NotIn)]
+SWAPS = dict(PAIRS) | {second: first for first, second in PAIRS}
+
+
+@dataclass(frozen=True)
+class Mutant:
+    # It stays the same for as long as the edited line and its function's name do.
+    id: str
+    file: str
+    line: int
+    old: str
+    new: str
+    start: int
+    end: int
+    replacement: bytes
+
+    def applied(self, source):
+        return source[: self.start] + self.replacement + source[self.end :]
+
+    def diff(self):
+        return f"{self.id} {self.file}:{self.line}\n  - {self.old}\n  + {self.new}"
+
+
+def mutants_of(file, source):
+    lines, seen = source.splitlines(keepends=True), Counter()
+    starts = [0]
+    for line in lines:
+        starts.append(starts[-1] + len(line))
+    for scope, node in _scoped(ast.parse(source), ""):
+        for text in _replacements(node):
+            start, end = starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset
+            before, after = source[starts[node.lineno - 1] : start], source[end : starts[node.end_lineno]]
+            old, new = (
+                " ".join((before + middle + after).decode().split())
+                for middle in (source[start:end], text.encode())
+            )
+            seen[edit := (file, scope, old, new)] += 1
+            name = hashlib.sha256(repr((edit, seen[edit])).encode()).hexdigest()[:8]
+            yield Mutant(name, file, node.lineno, old, new, start, end, text.encode())
+
+
+def _scoped(node, scope):
+    yield scope, node
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        scope += f".{node.name}"
+    # Python 3.11 gives no reliable positions inside an f-string.
+    for child in () if isinstance(node, ast.JoinedStr) else ast.iter_child_nodes(node):
+        yield from _scoped(child, scope)
+
+
+def _replacements(node):
+    match node:
+        case ast.Compare(ops=ops):
+            for index, op in enumerate(ops):
+                swapped = copy.copy(node)
+                swapped.ops = [*ops[:index], SWAPS[type(op)](), *ops[index + 1 :]]
+                yield ast.unparse(swapped)
+        case ast.BoolOp(op=op, values=values):
+            for index in range(len(values)):
+                yield f"({ast.unparse(ast.BoolOp(op, values[:index] + values[index + 1 :]))})"
+        case ast.BinOp(op=ast.Add() | ast.Sub(), left=kept) | ast.UnaryOp(op=ast.Not(), operand=kept):
+            yield f"({ast.unparse(kept)})"
+        case ast.Constant(value=bool(value)):
+            yield str(not value)
+        case ast.Constant(value=int(value)):
+            yield str(value + 1)
+        case ast.Expr(value=ast.Call() | ast.Await()) | ast.Raise():
+            yield "pass"
