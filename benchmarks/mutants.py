@@ -101,7 +101,7 @@ def summarize(total, survivors):
     caught = total - len(survivors)
     print(f"\nCaught {caught} of {total} mutants ({caught / total:.0%}).")
     if showing := total - hidden:
-        print(f"Caught {caught} of the {showing} that show on the wire ({caught / showing:.0%}; model-labelled).")
+        print(f"Of the {showing} that show on the wire (model-labelled), that is {caught / showing:.0%}.")
 
 
 def main():
@@ -130,7 +130,9 @@ def main():
             return
         if not shutil.which("bwrap"):
             sys.exit("mutants run only inside bubblewrap, which is not installed")
-        runs = [pool.submit(cause_of_death, source, each, options.answer_timeout) for each in (None, *mutants)]
+        runs = [
+            pool.submit(cause_of_death, source, each, options.answer_timeout) for each in (None, *mutants)
+        ]
         try:
             if cause := runs[0].result():
                 sys.exit(f"the gate must pass with no edit: {cause}")

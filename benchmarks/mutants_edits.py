@@ -36,7 +36,10 @@ def mutants_of(file, source):
         starts.append(starts[-1] + len(line))
     for scope, node in _scoped(ast.parse(source), ""):
         for text in _replacements(node):
-            start, end = starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset
+            start, end = (
+                starts[node.lineno - 1] + node.col_offset,
+                starts[node.end_lineno - 1] + node.end_col_offset,
+            )
             before, after = source[starts[node.lineno - 1] : start], source[end : starts[node.end_lineno]]
             old, new = (
                 " ".join((before + middle + after).decode().split())

@@ -30,8 +30,8 @@ from adx_conformance.values import pointers
 
 # Short, where a case changes state: once servers differ in that, the rest of a scenario tells little.
 CHANGING_CASES, READING_CASES, INVALID_CASES = 6, 30, 60
-# Without these, a lenient server acts on the command or shell that has no name, which all scenarios share.
-IDENTITY = {"/args", "/args/command_id", "/args/pid", "/args/session_id"}
+# Without these, a lenient server acts on the shell that has no name, which all scenarios share.
+IDENTITY = {"/args", "/args/session_id"}
 LISTING = replace(invoke("file.list", path=ROOT, depth=64), probe=True)
 
 
@@ -204,7 +204,7 @@ class Cases:
         for case in distinct(operation, drawn):
             call = router.call(self.binder.step(case, pid_from=0).request)
             places = {violation.pointer for violation in violations(call)}
-            is_nameless = call.spec.area in {Area.COMMANDS, Area.SHELLS} and not places.isdisjoint(IDENTITY)
+            is_nameless = call.spec.area is Area.SHELLS and not places.isdisjoint(IDENTITY)
             (self.nameless if is_nameless else self.invalid if places else valid).append(case)
         first, *rest = valid or [Case()]
         size = self.binder.spec.sample

@@ -192,7 +192,7 @@ SPECS = (
     _saves(id="resumeEnvironment", requires=Requires.PAUSED_ENVIRONMENT),
     _saves(id="reloadEnvironment", requires=Requires.RESTORE_POINT),
     _manages(id="updateEnvironmentNetworkPolicy", sample=None),
-    _saves(id="createSnapshot", makes=("snapshotId", f"{API}/snapshots")),
+    _saves(id="createSnapshot", makes=("snapshotId", f"{API}/snapshots"), sample=28),
     _saves(id="deleteSnapshot", requires=Requires.SNAPSHOT, consumes=True),
     _saves(
         id="protectAgentGolden",

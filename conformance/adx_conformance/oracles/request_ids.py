@@ -23,7 +23,7 @@ class RequestIds(Oracle):
     def judge(self, turn: Turn) -> Ruling | None:
         exchange, call, answer = turn.exchange, turn.exchange.call, turn.exchange.answer
         request_id = self._request_id(call) if call.operation and call.operation.actions else None
-        if request_id is None or answer.status in {401, None}:
+        if request_id is None or answer.status in {401, 504, None}:
             return None
         key = call.path_ids.get("environmentId"), request_id
         first = self._first.setdefault(key, exchange)

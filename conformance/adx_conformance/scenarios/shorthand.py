@@ -2,6 +2,7 @@
 
 import io
 import tarfile
+from typing import Literal
 
 import msgspec
 
@@ -14,14 +15,23 @@ class Member(msgspec.Struct, forbid_unknown_fields=True):
     mode: str | None = None
     symlink: str | None = None
     hardlink: str | None = None
+    special: Literal["fifo", "device"] | None = None
+    modified: int = 0
 
 
 def expanded(value: object) -> object:
-    """`{$repeat: [TEXT, TIMES]}` is a string. `{$tar: MEMBERS, padding: BYTES}` is an archive in hex."""
+    """`{$repeat: [TEXT, TIMES]}` and `{$join: TEXTS}` are strings.
+
+    `{$hex: TEXT}` is its UTF-8 in hex, and `{$tar: MEMBERS, padding: BYTES}` an archive in hex.
+    """
     if not isinstance(value, dict):
         return [expanded(item) for item in value] if isinstance(value, list) else value
     if "$repeat" in value:
         return value["$repeat"][0] * value["$repeat"][1]
+    if "$join" in value:
+        return "".join(msgspec.convert(expanded(value["$join"]), list[str]))
+    if "$hex" in value:
+        return msgspec.convert(expanded(value["$hex"]), str).encode().hex()
     if "$tar" in value:
         return archive(msgspec.convert(value["$tar"], list[Member])).hex() + "00" * value.get("padding", 0)
     return {key: expanded(item) for key, item in value.items()}
@@ -36,6 +46,9 @@ def archive(members: list[Member]) -> bytes:
                 info.type, info.mode = tarfile.DIRTYPE, 0o755
             elif link := member.symlink or member.hardlink:
                 info.type, info.linkname = tarfile.SYMTYPE if member.symlink else tarfile.LNKTYPE, link
+            elif member.special:
+                info.type = tarfile.FIFOTYPE if member.special == "fifo" else tarfile.CHRTYPE
+            info.mtime = member.modified
             info.size, info.mode = len(data), int(member.mode, 8) if member.mode else info.mode
             file.addfile(info, io.BytesIO(data))
     return buffer.getvalue()

@@ -133,7 +133,7 @@ class Client:
                     _extend(heard, frame.data.encode())
                 elif frame.type is aiohttp.WSMsgType.BINARY:
                     _extend(output, frame.data)
-                if conversation.until and re.search(conversation.until.encode(), heard):
+                if conversation.until and re.search(conversation.until.encode(), heard + output):
                     break
         body = msgspec.json.encode({"events": events, "output": output.decode(errors="replace")})
         return self._reply(101, {"content-type": JSON}, body)
