@@ -2,7 +2,9 @@
 
 import os
 import sys
+from pathlib import Path
 
+import msgspec._core
 import pytest
 
 from shim_process import decoded
@@ -54,3 +56,17 @@ def test_an_images_links_are_restored_too(own_shim, registry):
     with own_shim.create(image=registry.tiny) as sandbox:
         sandbox.sh("rm /bin; /usr/bin/rm -r /srv; /usr/bin/chmod 0 /")
         assert sandbox.sh("touch a; ls /srv") == "a\n"
+
+
+def test_a_broken_preload_in_an_image_stops_no_restart(confined, registry):
+    cut_short = Path(msgspec._core.__file__).read_bytes()[:4096]
+    with confined.create(image=registry.tiny) as sandbox:
+        sandbox.call("file.write", path="/broken.so", data=cut_short.hex(), binary=True)
+        for preloaded, name in (
+            ("/absent.so", "ld.so.preload\n"),
+            ("/broken.so", "ld.so.preload.displaced"),
+        ):
+            sandbox.call("file.write", path="/etc/ld.so.preload", data=preloaded)
+            decoded(sandbox.operate("pause"))
+            decoded(sandbox.operate("reload"))
+            assert sandbox.sh("cd /etc; cat ld.so.pre*; ls ld.so.pre*").startswith(preloaded + name)

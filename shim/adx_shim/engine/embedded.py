@@ -1,6 +1,7 @@
 """Environments in this process's yr, each a directory on this machine."""
 
 import dataclasses
+import logging
 import os
 import platform
 import shutil
@@ -10,8 +11,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from adx_shim import disk, limits
-from adx_shim.engine import mounts
+from adx_shim.engine import mounts, roots
 from adx_shim.engine.backends import FILES, CannotApply, Node
+from adx_shim.engine.cgroups import Allowance
 from adx_shim.engine.channel import Guest, GuestFailed
 from adx_shim.engine.copying import Copier
 from adx_shim.engine.images import Images, Unpacked
@@ -42,9 +44,13 @@ _NOT_SERVED = {
     "lifecycle": "every environment outlives its client; say detached, or leave it out",
 }
 
+log = logging.getLogger(__name__)
+
 
 class Embedded:
     """An environment is its files. Its guest can be started again at any time."""
+
+    saves_while_paused = True
 
     def __init__(self, isolation: Unconfined, limiter: Limiter, images: Images) -> None:
         self.limit_mechanism = limiter.mechanism
@@ -94,6 +100,18 @@ class Embedded:
     ) -> Guest:
         allowance = self._limiter.allowance(spec.resources)
         materials = Materials(home / FILES, volumes, await self._unpacked(spec), allowance.memory)
+        try:
+            return await self._start(identifier, spec, materials, allowance, trace_id)
+        except GuestFailed:
+            # In an image /etc is writable, and the guest's loader obeys it like any other.
+            if not (spec.image in materials.images and roots.displace_preload(materials.root)):
+                raise
+        log.warning("%s did not start, so its /etc/ld.so.preload was moved aside", identifier)
+        return await self._start(identifier, spec, materials, allowance, trace_id)
+
+    async def _start(
+        self, identifier: str, spec: Spec, materials: Materials, allowance: Allowance, trace_id: str | None
+    ) -> Guest:
         launch = await disk.in_thread(self._isolation.launch, spec, materials)
         confinement = self._limiter.confine(identifier, allowance, self._isolation.counts_apart)
         launch = dataclasses.replace(

@@ -71,6 +71,17 @@ def restore_links(root: Path, links: Mapping[str, str]) -> None:
             link.symlink_to(target)
 
 
+def displace_preload(upper: Path) -> bool:
+    """Move aside the list of libraries that an environment has every program load. Say if it had one."""
+    if not stat.S_ISDIR(_mode(etc := upper / "etc")):
+        return False
+    _open_directory(etc)
+    mode = _mode(preload := etc / "ld.so.preload")
+    if found := bool(mode) and not stat.S_ISCHR(mode):
+        preload.rename(displaced(str(preload)))
+    return found
+
+
 def _mode(path: Path) -> int:
     """0 if there is nothing. What cannot be looked at counts as a link, since it may be one."""
     try:
