@@ -80,7 +80,6 @@ class Workload(msgspec.Struct, frozen=True, kw_only=True):
     commands: tuple[tuple[str, ...], ...] = ()
     cwd: str = ""
     readiness: Probe | None = None
-    ready_seconds: int
 
 
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
@@ -101,6 +100,8 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     # How long a cluster may take to make the instance, and of that to find it a node.
     create_seconds: int = limits.DEFAULT_CREATE_SECONDS
     schedule_seconds: int = limits.DEFAULT_SCHEDULE_SECONDS
+    # How long the workload may take to get ready. None if that was not asked, so that a snapshot's holds.
+    ready_seconds: int | None = None
 
     resources: Resources = Resources()
     image: Image | None = None
@@ -122,7 +123,8 @@ def inherit(saved: Spec, asked: Spec) -> Spec:
     own = ("name", "labels", "volumes", "tunnel")
     own_times = ("idle_seconds", "idle_action", "retention_seconds", "copy_seconds")
     changes = {field: getattr(asked, field) for field in (*own, *own_times)}
-    for field in ("cwd", "ports", "network", "mounts"):
+    waits = ("create_seconds", "schedule_seconds", "ready_seconds")
+    for field in ("cwd", "ports", "network", "mounts", *waits):
         if getattr(asked, field) != getattr(Spec(), field):
             changes[field] = getattr(asked, field)
     if asked.env:

@@ -42,7 +42,6 @@ def test_awkward_files_come_through_every_copy(request, bubblewrap, served_by):
         before = source.sh(f"python3 /tmp/make.py; {DESCRIBE}")
         assert before.endswith("ro 500\nclosed 0\n'ro/a'end 1101 3\n")
         identifier = source.snapshot()
-        request.addfinalizer(lambda: delete(shim, identifier))  # pytest cannot remove so deep a tree.
         assert decoded(source.operate("pause"))["size"] < 2**24
         source.sh("rm sparse hard; chmod 700 ro")
         decoded(source.operate("reload"))
@@ -54,6 +53,15 @@ def test_awkward_files_come_through_every_copy(request, bubblewrap, served_by):
         decoded(copy.operate("pause"))
     decoded(delete(shim, identifier))
     eventually(lambda: not os.listdir(shim.state / "scratch"))
+
+
+def test_a_snapshot_of_a_paused_environment_resumes_it(py_shim):
+    with py_shim.create() as source:
+        source.sh("echo kept > note")
+        decoded(source.operate("pause"))
+        with py_shim.create(snapshotId=source.snapshot()) as copy:
+            assert source.status == "running"
+            assert source.sh("touch other; cat note") == copy.sh("cat note") == "kept\n"
 
 
 def delete(shim, identifier):

@@ -60,6 +60,15 @@ def test_a_create_fails_unless_it_gets_ready(own_shim, registry, script, probe, 
     assert not (own_shim.state / "environments/unready").exists()
 
 
+def test_a_create_from_a_snapshot_waits_as_long_as_it_asks(own_shim, registry):
+    probe = {"exec": {"command": ["test", "!", "-e", "/busy"]}}
+    body = workload(registry, "sleep 600", readinessProbe=probe, initCallTimeoutSeconds=600)
+    with own_shim.create(**body) as source:
+        source.sh("touch /busy")
+        body = {"snapshotId": source.snapshot(), "initCallTimeoutSeconds": 1}
+    assert "initCallTimeoutSeconds ran out" in own_shim.http.post(ENVIRONMENTS, json=body).json()["message"]
+
+
 def test_what_cannot_start_is_refused(own_shim, registry):
     bodies = {
         "'absent' did not start": workload(registry, process={"commands": [["true"], ["absent"]]}),

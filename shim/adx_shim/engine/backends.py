@@ -45,6 +45,8 @@ class Backend(Protocol):
     limit_mechanism: str
     network: Reach
     runs_probes: bool
+    # Whether `save` can copy a paused environment as it lies.
+    saves_while_paused: bool
 
     def why_not(self, topic: str, spec: Spec, restoring: bool) -> str | None:
         """None if what `spec` asks under `topic` will take effect, or else the cause and its remedy.

@@ -66,6 +66,7 @@ class Cluster:
 
     limit_mechanism = "cluster"
     runs_probes = False
+    saves_while_paused = False
 
     def __init__(self, holdings: Path, sandboxed: bool) -> None:
         self.network: Reach = "sandbox" if sandboxed else "unconfined"

@@ -12,6 +12,7 @@ from types import TracebackType
 import msgspec
 from msgspec.structs import replace
 
+from adx_shim import limits
 from adx_shim.engine.backends import FILES, Backend
 from adx_shim.engine.channel import Guest, GuestFailed
 from adx_shim.environments.snapshots import Snapshot, Snapshots
@@ -238,11 +239,15 @@ class Environment:
 
     async def snapshot(self, snapshots: Snapshots, name: str | None, seconds: int) -> Snapshot:
         async with self._change():
-            if self.record.paused:
+            if self.record.paused and not self._backend.saves_while_paused:
                 await self._run()
-            return await snapshots.add(
-                name, self.id, self.record.spec, lambda draft: self._save(draft, seconds, pause=False)
+            paused = self.record.paused
+            snapshot = await snapshots.add(
+                name, self.id, self.record.spec, lambda draft: self._save(draft, seconds, pause=paused)
             )
+            if paused:  # Only now, since a failure changes nothing.
+                await self._run()
+            return snapshot
 
     async def expire_restore_point(self) -> None:
         async with self._lock:
@@ -294,7 +299,9 @@ class Environment:
             if spec.tunnel:
                 await self.tunnel.open(guest, spec.tunnel, new=(self._home / DEBRIS).exists())
             if spec.workload:  # After the tunnel, which it may call at once.
-                await guest.call("workload.start", msgspec.to_builtins(spec.workload))
+                seconds = min(spec.ready_seconds or limits.DEFAULT_READY_SECONDS, spec.create_seconds)
+                options = msgspec.to_builtins(spec.workload) | {"ready_seconds": seconds}
+                await guest.call("workload.start", options)
         if self.record.paused and (point := self.record.restore_point):
             (self._home / point.directory).rename(self._home / f"{point.directory}{_RESUMED}")
             self.record = _resumed(self.record)

@@ -235,6 +235,7 @@ def _specification(request: schemas.CreateRequest, extra: schemas.ExtraConfig, d
         schedule_seconds=min(
             request.schedule_timeout_seconds or limits.DEFAULT_SCHEDULE_SECONDS, limits.LONGEST_SECONDS
         ),
+        ready_seconds=request.init_call_timeout_seconds or None,
         resources=Resources(
             cpu=None if request.cpu is UNSET else request.cpu,
             memory=None if request.memory is UNSET else request.memory,
@@ -276,12 +277,10 @@ def _workload(request: schemas.CreateRequest) -> Workload:
             period_seconds=asked.period_seconds,
             timeout_seconds=asked.timeout_seconds,
         )
-    budget = request.create_timeout_seconds or limits.DEFAULT_CREATE_SECONDS
     return Workload(
         commands=tuple(map(tuple, process.commands or ())),
         cwd=process.cwd or "",
         readiness=probe,
-        ready_seconds=min(request.init_call_timeout_seconds or limits.DEFAULT_READY_SECONDS, budget),
     )
 
 
