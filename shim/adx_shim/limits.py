@@ -4,7 +4,7 @@ MIB = 2**20
 
 # The design's limit for one JSON request. Uploads stream and have none.
 MAX_BODY_BYTES = 512 * MIB
-# What is not the `data` of a write, and how many values that may hold, as arguments or variables.
+# What is not the `data` of a write, and how many values that or a management request may hold.
 # They bound the time for which decoding one request holds up all others.
 MAX_ARGUMENTS_BYTES = 32 * MIB
 MAX_JSON_VALUES = 100_000

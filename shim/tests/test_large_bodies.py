@@ -13,7 +13,7 @@ from adx_shim.actions.splitting import Splitter
 from adx_shim.errors import ApiError
 from adx_shim.guest import content
 from adx_shim.http.budget import Budget
-from shim_process import eventually
+from shim_process import ENVIRONMENTS, eventually
 
 pytest_plugins = ["dataplane_support"]
 
@@ -136,3 +136,9 @@ def test_what_would_be_slow_to_decode_is_refused(py):
         response = py.post(b'{"action": "process.exec", "args": {"cmd": %b}}' % cmd)
         assert (response.status_code, reason in response.text) == (413, True)
     assert py.post(b'{"action": "process.list"'.ljust(2**25 + 2**20) + b"}").status_code == 200
+
+
+def test_a_create_that_would_be_slow_to_check_is_refused(py_shim):
+    for body in ({"mounts": [{}] * 100_000}, {"extra_config": {"a": [dict.fromkeys("abc", 1)] * 25_000}}):
+        response = py_shim.http.post(ENVIRONMENTS, json=body)
+        assert (response.status_code, "more than 100000 values" in response.text) == (413, True)

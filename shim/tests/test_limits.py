@@ -153,6 +153,13 @@ def test_answers_kept_for_request_ids(small):
     assert runs() == 2
 
 
+def test_a_read_that_is_too_large_to_keep_is_not_collected(small):
+    small.sh("yes | head -c 3000000 > large")
+    response = small.invoke("file.read", {"X-Request-Id": "streamed"}, path="large")
+    assert response.headers["transfer-encoding"] == "chunked"
+    assert response.json() == {"data": "y\n" * 1_500_000, "error": None}
+
+
 def test_environments_and_volumes(small):
     shim = small.shim
     with shim.create(), shim.create():
@@ -172,6 +179,8 @@ def test_snapshots_and_their_pages(small):
         racing = pool.map(lambda sandbox: sandbox.operate("snapshots").status_code, (small, other))
         assert sorted(racing) == [200, 429]
     assert (listed(), listed(pageSize=4)) == (2, 3)
+    decoded(small.operate("pause"))
+    assert (small.operate("snapshots").status_code, small.status) == (429, "paused")
 
 
 def test_the_paths_and_variables_of_a_create(py_shim, tmp_path):

@@ -13,8 +13,6 @@ from adx_shim.environments.state import RECORD, StateDirectory
 from adx_shim.errors import ApiError
 
 _FORBIDDEN = ("bin", "opt", "var", "dev")
-# Linux's bound on a name.
-_MAX_NAME_BYTES = 255
 
 
 class Volume(msgspec.Struct, frozen=True):
@@ -23,10 +21,11 @@ class Volume(msgspec.Struct, frozen=True):
 
 
 def check_name(name: str) -> None:
-    if not name or name != name.strip() or "\0" in name or len(name.encode()) > _MAX_NAME_BYTES:
+    if not name or name != name.strip() or "\0" in name or len(name.encode()) > limits.MAX_NAME_BYTES:
         raise ApiError(
             400,
-            f"a volume's name must be 1 to {_MAX_NAME_BYTES} bytes, without NUL or surrounding whitespace",
+            f"a volume's name must be 1 to {limits.MAX_NAME_BYTES} bytes, "
+            "without NUL or surrounding whitespace",
         )
 
 
@@ -50,7 +49,7 @@ def _fault_of(path: str, mounts: Mapping[str, str]) -> str | None:
     if steps[0] in _FORBIDDEN:
         return f"must lie outside /{steps[0]}"
     if len(path.encode()) > limits.MAX_PATH_BYTES or any(
-        len(step.encode()) > _MAX_NAME_BYTES for step in steps
+        len(step.encode()) > limits.MAX_NAME_BYTES for step in steps
     ):
         return "is too long"
     if any(path.startswith(f"{other}/") for other in mounts):

@@ -40,7 +40,8 @@ async def body_slices(req: Request, limit: int, size: int) -> AsyncIterator[byte
         yield b"".join(chunks)
 
 
-async def read_body(req: Request, limit: int = limits.MAX_MANAGEMENT_BODY_BYTES) -> bytes:
+async def read_body(req: Request) -> bytes:
+    limit = limits.MAX_MANAGEMENT_BODY_BYTES
     return b"".join([part async for part in body_slices(req, limit, limit)])
 
 
@@ -60,7 +61,18 @@ def parse_object(body: bytes) -> dict[str, Any]:
         raise ApiError(400, explain(error, dict)) from None
     if not isinstance(document, dict):
         raise ApiError(400, "the request body must be a JSON object")
+    _limit_values(document)
     return document
+
+
+def _limit_values(document: object) -> None:
+    """Checking a field costs far more than decoding it, and holds up all other callers meanwhile."""
+    values = [document]
+    for value in values:
+        if isinstance(value, dict | list):
+            if len(values) + len(value) > limits.MAX_JSON_VALUES:
+                raise ApiError(413, f"the request body holds more than {limits.MAX_JSON_VALUES} values")
+            values += value.values() if isinstance(value, dict) else value
 
 
 def convert(document: object, kind: type[T], where: str = "") -> T:

@@ -53,6 +53,10 @@ class _Answer(NamedTuple):
             yield piece
 
 
+class _TooLargeToKeep(Exception):
+    """Ends work that is harmless to repeat, since no retry would find its answer."""
+
+
 class Invoke(Resource):
     def __init__(self, environments: Environments, dialect: Dialect) -> None:
         super().__init__(environments)
@@ -95,14 +99,16 @@ class Invoke(Resource):
                 with guest.stream(*invocation.order, req.context.trace_id) as running:
                     return await _complete(running, invocation)
 
+        answer = None
         if request_id := _request_id(req, invocation.request_id):
             req.context.request_id = request_id
             # Keyed by the object, so that a new environment with an old name starts afresh.
             key, request = (environment, request_id), await invocation.fingerprint()
-            answer = await self._answers.run(key, request, work, abandon=invocation.read_only)
+            with contextlib.suppress(_TooLargeToKeep):
+                answer = await self._answers.run(key, request, work, abandon=invocation.read_only)
         elif invocation.more:
             answer = await asyncio.shield(work())  # A caller that leaves must not leave half a file.
-        else:
+        if answer is None:
             return await _pass_on(req, resp, environment, invocation)
         if len(answer.pieces) == 1:
             return Reply(answer.status, answer.pieces[0])
@@ -114,9 +120,12 @@ async def _complete(running: Call, invocation: Invocation) -> _Answer:
     if invocation.more:
         for piece in (*invocation.more, b""):
             await running.send(piece)
-    pieces = []
+    pieces, size = [], 0
     while (reply := await running.receive()).status == wire.PIECE:
         pieces.append(reply.body)
+        if invocation.read_only and (size := size + len(reply.body)) > limits.MAX_REPLAY_BYTES:
+            pieces.clear()  # The traceback would hold them.
+            raise _TooLargeToKeep
     return _Answer(reply.status, [*pieces, reply.body] if reply.status == 200 else [reply.body])
 
 

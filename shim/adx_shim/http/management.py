@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 
 from falcon.asgi import App, Request, Response, SSEvent
 
-from adx_shim import limits
 from adx_shim.dialect import Dialect
 from adx_shim.environments import tasks
 from adx_shim.environments.registry import Environments
@@ -65,7 +64,7 @@ class Management:
         self._operations = Operations(environments, dialect)
 
     async def on_post_environments(self, req: Request, resp: Response) -> None:
-        body = await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)
+        body = await read_body(req)
         check_media_type(req.content_type)
         asked = Creation(parse_object(body), self._dialect)
         admission = Admission(asked, self._environments.backend, self._ignored)
@@ -96,7 +95,7 @@ class Management:
 
     async def on_post_pause(self, req: Request, resp: Response, identifier: str) -> None:
         operation_id = require_operation_id(req, "pause")
-        body = await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)
+        body = await read_body(req)
         asked = convert(parse_object(body or b"{}"), schemas.PauseRequest)
 
         async def pause() -> Result:

@@ -3,7 +3,6 @@
 from falcon.asgi import App, Request, Response
 from msgspec.structs import replace
 
-from adx_shim import limits
 from adx_shim.dialect import Dialect
 from adx_shim.environments.registry import Environments
 from adx_shim.errors import ApiError
@@ -25,7 +24,7 @@ class Policies:
 
     async def on_put(self, req: Request, resp: Response, identifier: str) -> None:
         operation_id = require_operation_id(req, "network")
-        body = await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)
+        body = await read_body(req)
         asked = convert(parse_object(body), schemas.NetworkPolicy)
 
         async def update() -> Result:

@@ -24,7 +24,7 @@ from adx_shim.spec import Port
 
 # Each can hold up a few MiB. A browser opens six.
 MAX_CONNECTIONS = 512
-# A monitor that polls these must not keep an environment awake.
+# A monitor that polls these must not end a pause.
 _PROBES = (b"/healthz", b"/metrics")
 _CREDENTIALS = (b"authorization", b"x-auth")
 

@@ -7,7 +7,6 @@ import jsonschema_rs
 import msgspec
 from falcon.asgi import App, Request, Response
 
-from adx_shim import limits
 from adx_shim.dialect import Dialect
 from adx_shim.environments.registry import Environments
 from adx_shim.environments.tasks import uninterrupted
@@ -51,7 +50,7 @@ class Provider:
 
     async def on_post(self, req: Request, resp: Response, provider: str, name: str) -> None:
         command = self._find(req, provider, name)
-        asked = convert(parse_object(await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)), _Invocation)
+        asked = convert(parse_object(await read_body(req)), _Invocation)
         try:
             manifest.check_json(asked.input)
         except ValueError as error:

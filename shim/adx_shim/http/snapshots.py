@@ -7,7 +7,6 @@ import msgspec
 from falcon.asgi import App, Request, Response
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from adx_shim import limits
 from adx_shim.dialect import Dialect
 from adx_shim.environments.preparations import Order, Preparation, Preparations
 from adx_shim.environments.registry import Environments
@@ -76,7 +75,7 @@ class _Snapshots:
 
     async def on_post_capture(self, req: Request, resp: Response, identifier: str) -> None:
         operation_id = require_operation_id(req, "snapshot")
-        body = await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)
+        body = await read_body(req)
         asked = convert(parse_object(body or b"{}"), schemas.SnapshotRequest)
 
         async def capture() -> Result:
@@ -129,7 +128,7 @@ class _Preparations:
 
     async def on_put(self, req: Request, resp: Response, identifier: str) -> None:
         convert(identifier, _Uuid, "preparationId")
-        order = self._order(identifier, parse_object(await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)))
+        order = self._order(identifier, parse_object(await read_body(req)))
         found = await uninterrupted(self._preparations.ensure)(identifier.lower(), order)
         envelop(req, resp, _preparation_view(found))
 
@@ -171,7 +170,7 @@ def _with_volume_mounts(environment: dict[str, Any]) -> dict[str, Any]:
 
 
 async def _token(req: Request) -> str:
-    return convert(parse_object(await read_body(req, limits.MAX_MANAGEMENT_BODY_BYTES)), _Proof).token.lower()
+    return convert(parse_object(await read_body(req)), _Proof).token.lower()
 
 
 def _view(snapshot: Snapshot) -> Result:
