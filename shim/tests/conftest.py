@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from adx_shim import disk
 from image_support import Registry
 from network_support import Outside
 from shim_process import SERVE, TOKEN, Shim, as_ordinary_user
@@ -15,14 +16,19 @@ def isolation(has_bubblewrap):
 
 @pytest.fixture(scope="session")
 def py_shim(tmp_path_factory, isolation):
-    with Shim(tmp_path_factory.mktemp("py"), isolation=isolation, ignore="all") as shim:
-        yield shim
+    yield from _shared(Shim(tmp_path_factory.mktemp("py"), isolation=isolation, ignore="all"))
 
 
 @pytest.fixture(scope="session")
 def execd_shim(tmp_path_factory, isolation):
-    with Shim(tmp_path_factory.mktemp("execd"), isolation=isolation, dialect="execd", ignore="all") as shim:
-        yield shim
+    directory = tmp_path_factory.mktemp("execd")
+    yield from _shared(Shim(directory, isolation=isolation, dialect="execd", ignore="all"))
+
+
+@pytest.fixture(scope="session")
+def host_shim(bubblewrap, tmp_path_factory):
+    """Its environments share this machine's network."""
+    yield from _shared(Shim(tmp_path_factory.mktemp("host"), dialect="execd", network="host", token=TOKEN))
 
 
 @pytest.fixture(params=["py", "execd"])
@@ -34,8 +40,7 @@ def shim(request):
 @pytest.fixture(scope="session")
 def own_shim(bubblewrap, tmp_path_factory):
     """A shim of this user's that ignores no field. It pulls, so give it no image but `registry`'s."""
-    with _strict(tmp_path_factory.mktemp("own"), SERVE) as shim:
-        yield shim
+    yield from _shared(_strict(tmp_path_factory.mktemp("own"), SERVE))
 
 
 @pytest.fixture(scope="session")
@@ -45,8 +50,16 @@ def ordinary_shim(bubblewrap, tmp_path_factory):
         pytest.skip("needs root, to become another user")
     directory = tmp_path_factory.mktemp("ordinary")
     command = as_ordinary_user(directory, "prlimit", "--nproc=400")
-    with _strict(directory, command, HOME="/nonexistent") as shim:
-        yield shim
+    yield from _shared(_strict(directory, command, HOME="/nonexistent"))
+
+
+def _shared(shim):
+    """A test that fails or is interrupted can leave a tree that is too deep for pytest to remove."""
+    try:
+        with shim:
+            yield shim
+    finally:
+        disk.remove(shim.state)
 
 
 def _strict(directory, command, **variables):

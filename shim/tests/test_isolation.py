@@ -50,9 +50,9 @@ def test_the_api_is_out_of_reach(confined):
         assert fails(sandbox, f"bash -c ': < /dev/tcp/127.0.0.1/{confined.port}'")
 
 
-def test_the_api_is_in_reach_if_the_network_is_shared(new_shim, bubblewrap):
-    shared = new_shim(network="host", token=TOKEN).start()
-    assert not fails(shared.create(), f"bash -c ': < /dev/tcp/127.0.0.1/{shared.port}'")
+def test_the_api_is_in_reach_if_the_network_is_shared(host_shim):
+    with host_shim.create() as sandbox:
+        assert not fails(sandbox, f"bash -c ': < /dev/tcp/127.0.0.1/{host_shim.port}'")
 
 
 def test_links_left_in_a_root_are_never_followed(confined):

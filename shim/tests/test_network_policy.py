@@ -4,16 +4,10 @@ import pytest
 from adx_environment import Environment, NetworkPolicy
 
 from network_support import Outside, get, listening, put_network, python
-from shim_process import ENVIRONMENTS, Sandbox, Shim, decoded
+from shim_process import ENVIRONMENTS, Sandbox, decoded
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 BLOCK = {"blockNetwork": True}
-
-
-@pytest.fixture(scope="module")
-def host_shim(tmp_path_factory, bubblewrap):
-    with Shim(tmp_path_factory.mktemp("host"), dialect="execd", network="host", token="s3cret") as shim:
-        yield shim
 
 
 def reaches(sandbox, outside):

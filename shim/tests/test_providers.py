@@ -197,11 +197,9 @@ def test_a_volume_cannot_be_mounted_without_bubblewrap(new_shim):
     )
 
 
-def test_the_command_line(new_shim):
-    shim = new_shim(token="t0ken").start()
-
+def test_the_command_line(own_shim):
     def command(*arguments):
-        return cli(shim.url, *arguments, "--token", "t0ken")
+        return cli(own_shim.url, *arguments, "--token", own_shim.token)
 
     assert "volumes.delete    delete" in command("list").stdout
     assert json.loads(command("info", "volumes.create").stdout)["effect"] == "write"
@@ -212,7 +210,7 @@ def test_the_command_line(new_shim):
     assert (again.returncode, again.stderr) == (1, "adx-shim: conflict: volume a\\x1b exists already\n")
     assert "E8004" in command("run", "not UTF-8 \udcff").stderr
     assert "not JSON" in command("run", "volumes.list", "--input", "{").stderr
-    assert "unauthenticated" in cli(shim.url, "list").stderr
+    assert "unauthenticated" in cli(own_shim.url, "list").stderr
 
 
 def test_a_write_whose_answer_is_lost_is_not_sent_again():
