@@ -137,6 +137,7 @@ CASES = [
         for change in (
             {"type": "bind", "host_path": "/usr"},
             {"type": "erofs", "s3_config": S3},
+            {"s3_config": S3},
             {"options": ["noexec"]},
             *(
                 {"target": target}

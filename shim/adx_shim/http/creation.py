@@ -289,6 +289,8 @@ def _mount(document: dict[str, Any]) -> Mount:
         mount = msgspec.convert(document, schemas.Mount)
     except msgspec.ValidationError:
         return Mount(type="other")
+    if mount.type == "tmpfs" and mount.s3_config:  # It would pass for a plain tmpfs.
+        return Mount(type="other", target=mount.target)
     return Mount(
         type=mount.type,
         target=mount.target,
