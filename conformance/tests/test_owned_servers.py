@@ -94,6 +94,14 @@ def test_a_signal_that_the_parent_ignores_still_reaches_commands(on_toy):
     assert outcomes(outcome, "process.exec") == {"passed": 1}
 
 
+def test_its_folder_is_under_tmpdir_where_that_is_set(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    with running(processes.execd(toy_binary(tmp_path), None)) as process:
+        assert process.folder.startswith(str(tmp_path))
+    assert [path.name for path in tmp_path.iterdir()] == ["toy"]
+
+
 def test_a_binary_that_binds_every_address_is_not_on_this_machines_network(tmp_path):
     with running(processes.execd(toy_binary(tmp_path, "0.0.0.0"), None)) as process:
         with process.new_socket() as inside:

@@ -22,6 +22,7 @@ from adx_conformance.values.processes import as_child
 START_SECONDS = 60
 STOP_SECONDS = 15
 POLL_SECONDS = 0.005
+MEMORY_FOLDER, MIN_FREE_BYTES = "/dev/shm", 2 * 2**30
 # Runs inside execd's sandbox, and hands out sockets of its network, which is how the harness gets in.
 DOORMAN = """
 import os, signal, socket, sys
@@ -45,6 +46,18 @@ def has_bubblewrap() -> bool:
     return bool(shutil.which("bwrap")) and subprocess.run(probe, capture_output=True).returncode == 0
 
 
+def _in_memory() -> str | None:
+    """Scenarios with 20,000 files take seconds on a disk. TMPDIR is the user's own choice of a place."""
+    with contextlib.suppress(OSError):
+        mounts = Path("/proc/self/mounts").read_text()
+        found = os.statvfs(MEMORY_FOLDER)
+        is_usable = f" {MEMORY_FOLDER} tmpfs " in mounts and not found.f_flag & os.ST_NOEXEC
+        has_room = found.f_bavail * found.f_frsize >= MIN_FREE_BYTES and os.access(MEMORY_FOLDER, os.W_OK)
+        if is_usable and has_room and not os.environ.get("TMPDIR"):
+            return MEMORY_FOLDER
+    return None
+
+
 class Process:
     """A server that the harness owns. It is started at once, and listens once `ready` returns."""
 
@@ -55,7 +68,9 @@ class Process:
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.port = int(listener.getsockname()[1])
         self.url = f"http://127.0.0.1:{self.port}"
-        self._folder = tempfile.TemporaryDirectory(prefix="adx-server-", ignore_cleanup_errors=True)
+        self._folder = tempfile.TemporaryDirectory(
+            prefix="adx-server-", dir=_in_memory(), ignore_cleanup_errors=True
+        )
         self.folder = self._folder.name
         self._door: socket.socket | None = None
 
