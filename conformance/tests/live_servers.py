@@ -130,10 +130,17 @@ def running_small_server(contract):
     server, contract = SmallServer("the small server", isolated=True), contract.resolve()
     jail = ["bwrap", "--unshare-pid", "--unshare-user", "--uid", "65534", "--gid", "65534"]
     jail += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
-    for needed in (HERE, contract, Path(sys.prefix), Path(sys.base_prefix)):
+    for needed in (HERE, contract, Path(sys.prefix).resolve(), Path(sys.base_prefix)):
         jail += ["--ro-bind", needed, needed] * needed.is_relative_to("/tmp")
     jail += ["--cap-drop", "ALL", "--die-with-parent", "--chdir", "/tmp"]
-    script = [sys.executable, "-B", HERE / "small_server.py", str(server.port), server.token, contract]
+    script = [
+        os.path.abspath(sys.executable),
+        "-B",
+        HERE / "small_server.py",
+        str(server.port),
+        server.token,
+        contract,
+    ]
     server.start([*jail, *script], {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"})
     return running(server)
 
