@@ -39,6 +39,9 @@ def test_it_passes_with_no_allowlist_and_the_rest_is_not_implemented(small, tmp_
     assert (target["name"], target["score"]) == ("small", {"clean": 4, "supported": 4})
     states = {each["id"]: each["state"] for each in outcome.record["operations"] if each["in_contract"]}
     assert {name for name, state in states.items() if state != "not-implemented"} == set(supported)
+    assert "it needs process.start, which is not supported" in {
+        gap["reason"] for gap in outcome.record["skipped"]
+    }
     assert {each["authority"] for each in outcome.record["differences"]} == {"execd"}
     assert not any(small.token in path.read_text() for path in tmp_path.rglob("*.*"))
 

@@ -141,8 +141,14 @@ class Player:
         target = self.target
         steps = list(zip(scenario.steps, calls, strict=True))
         foreign = [Unsent(None) if call.id in target.unsupported else None for call in calls]
-        if any(call.id in target.unsupported and not step.probe for step, call in steps):
-            return [Unsent(None)] * len(calls)
+        if lacking := [call.id for step, call in steps if call.id in target.unsupported and not step.probe]:
+            # The cases of a supported operation must not go missing in silence.
+            skipped = Unsent("skipped", f"it needs {lacking[0]}, which is not supported")
+            own = [scenario.id.startswith(f"generated/{call.id}/") for call in calls]
+            return [
+                unsent or (skipped if is_own else Unsent(None))
+                for unsent, is_own in zip(foreign, own, strict=True)
+            ]
         if reason := target.lacks(needs):
             return [unsent or Unsent("skipped", f"it {reason}") for unsent in foreign]
         if target.lost:
