@@ -116,7 +116,9 @@ def test_three_servers_are_three_columns(small, shim, execd_dialect, tmp_path, m
     assert all(coverage[name]["succeeded"] > 100 for name in ("py", "small", "my-other"))
     (wrong,) = [each for each in outcome.new if each["check"] == "value"]
     assert wrong["target"] == "small"
-    header = next(line for line in (tmp_path / "report.md").read_text().split("\n") if "| Operation" in line)
+    header = next(
+        line for line in (tmp_path / "report.md").read_text().split("\n") if "| Operation |" in line
+    )
     assert all(name in header.replace("\\", "") for name in coverage)
 
 
