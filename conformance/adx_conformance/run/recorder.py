@@ -9,6 +9,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from adx_conformance.operations.spec import Area
+from adx_conformance.oracles.canonical import canonical
 from adx_conformance.run.cases import generated
 from adx_conformance.run.plan import Plan
 from adx_conformance.run.progress import Progress
@@ -65,7 +66,8 @@ class Recorder:
 
     async def _take(self, runner: Runner, scenario: Scenario) -> None:
         self._progress("scenarios to record", len(self.recorded) + len(self.not_recorded), None)
-        if any(call.spec.area is Area.LIFECYCLE for call in runner.plan.router.calls(scenario)):
+        calls = runner.plan.router.calls(scenario)
+        if any(call.spec.area is Area.LIFECYCLE for call in calls):
             return
         takes: list[list[Answer]] = []
         for _ in range(REPEATS):
@@ -85,8 +87,8 @@ class Recorder:
         volatile = {
             f"/{index}/json{pointer}"
             for take in others
-            for index, answer in enumerate(take)
-            for pointer in varying(first[index].json, answer.json)
+            for index, (call, one, other) in enumerate(zip(calls, first, take, strict=True))
+            for pointer in varying(canonical(call, one, calls).json, canonical(call, other, calls).json)
         }
         steps = [
             replace(step, response=replace(answer, result=UNSET))

@@ -144,6 +144,9 @@ class Findings:
             return True
         if cause.check == "setup":
             return cause.scope in leader.operations
+        # A value that is wrong in any way is now and then wrong only in its white space.
+        if (other.scope, other.check, f"{other.kind}, white space") == (cause.scope, cause.check, cause.kind):
+            return leader.steps >= group.steps
         if other not in (group.companions or ()) or cause in leader.direct:
             return False
         if cause.check == "recording":
