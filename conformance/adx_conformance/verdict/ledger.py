@@ -54,7 +54,7 @@ class Ledger:
         for group in self.findings.add(trial, observations):
             if (found := group.example).step is not None:
                 group.evidence = digests.evidence(found.step, found.difference)
-                self.proofs.add(trial)
+        self.proofs.add(trial)
         for target, playback in trial.playbacks.items():
             self._count(trial, target, playback)
             for index, step in trial.steps[target].items():
