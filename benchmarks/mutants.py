@@ -20,7 +20,7 @@ from mutants_edits import mutants_of
 PROJECT = Path(__file__).resolve().parent.parent
 LABELS = Path(__file__).with_name("mutants.toml")
 PACKAGES = ("shim/adx_shim", "conformance/adx_conformance", "fixtures/adx_fixtures", "reports/adx_reports")
-GATE = ["-m", "adx_conformance", "run", "--dialect", "execd", "--fail-fast", "--out", "report"]
+GATE = ["-m", "adx_conformance", "run", "--dialect", "execd", "--isolation", "bubblewrap", "--fail-fast"]
 # Far above a whole run, so that only a mutant that hangs the gate meets it.
 RUN_SECONDS = 300
 SHOWS = "shows"
@@ -50,10 +50,12 @@ def in_sandbox(source, folder, answer_timeout):
     command += ["--bind", folder / "tmp", "/tmp"]
     for needed in (sys.prefix, sys.base_prefix, source):
         command += ["--ro-bind", needed, needed]
-    command += ["--bind", folder, folder, "--chdir", folder, sys.executable, *GATE]
+    command += ["--bind", folder, folder, "--chdir", folder]
+    # For root, bubblewrap covers parts of /proc, and Linux then lets no sandbox inside it mount its own.
+    command += [] if os.geteuid() else ["unshare", "--mount-proc"]
     paths = os.pathsep.join(map(str, (folder, source)))
     return subprocess.run(
-        [*command, "--answer-timeout", str(answer_timeout)],
+        [*command, sys.executable, *GATE, "--out", "report", "--answer-timeout", str(answer_timeout)],
         env={"PATH": os.environ["PATH"], "PYTHONPATH": paths, "HOME": "/tmp", "LANG": "C.UTF-8"},
         capture_output=True,
         text=True,
