@@ -23,7 +23,9 @@ class Mutant:
     replacement: bytes
 
     def applied(self, source):
-        return source[: self.start] + self.replacement + source[self.end :]
+        edited = source[: self.start] + self.replacement + source[self.end :]
+        ast.parse(edited)  # A syntax error would pass for a catch.
+        return edited
 
     def diff(self):
         return f"{self.id} {self.file}:{self.line}\n  - {self.old}\n  + {self.new}"
