@@ -123,7 +123,8 @@ _asks = partial(
 _types = partial(_spec, area=Area.SHELLS, changes_state=True, fit=_fit_shell, shown_by=_poll)
 _views = partial(_spec, area=Area.LIFECYCLE, requires=Requires.ENVIRONMENT)
 _manages = partial(_views, changes_state=True, sample=12)
-_saves = partial(_manages, keeps_files=True)
+# By default a platform may take 300 s over copying an environment.
+_saves = partial(_manages, keeps_files=True, slowness=10)
 _administers = partial(_manages, withheld="it is for administrators, and acts beyond what the run made")
 
 SPECS = (
@@ -208,7 +209,6 @@ SPECS = (
         requires=Requires.NOTHING,
         fit=_fit_preparation,
         makes=("snapshot_id", f"{API}/snapshots"),
-        slowness=4,
     ),
     _views(id="getSnapshot", requires=Requires.SNAPSHOT, keeps_files=True),
     _views(id="listSnapshots", requires=Requires.SNAPSHOT, keeps_files=True),

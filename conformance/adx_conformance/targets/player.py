@@ -11,6 +11,7 @@ from adx_conformance.operations.calls import Call, Router
 from adx_conformance.scenarios.scenario import Need, Origin, Scenario
 from adx_conformance.targets.connection import Connection
 from adx_conformance.targets.exchange import LONG_PATH, Playback, Unsent
+from adx_conformance.targets.target import Kind
 from adx_conformance.targets.workspace import ALONE, LISTS_COMMANDS, Workspace, is_inside
 
 GATEWAY_HEADERS = {"x-auth", "authorization", "x-trace-id", "x-adx-processing-timeout-ms"}
@@ -141,6 +142,9 @@ class Player:
         target = self.target
         steps = list(zip(scenario.steps, calls, strict=True))
         foreign = [Unsent(None) if call.id in target.unsupported else None for call in calls]
+        # The shim's own rules are no steps of another server, any more than an operation that it lacks.
+        if Need.SHIM in needs and target.kind is not Kind.SHIM:
+            return [Unsent(None)] * len(calls)
         if lacking := [call.id for step, call in steps if call.id in target.unsupported and not step.probe]:
             # The cases of a supported operation must not go missing in silence.
             skipped = Unsent("skipped", f"it needs {lacking[0]}, which is not supported")
