@@ -94,5 +94,7 @@ DEFAULT_RETENTION_SECONDS = 90_000
 ERASE_SECONDS = 2.0
 # The contract puts no bound on durations. A century fits every clock.
 LONGEST_SECONDS = 100 * 365 * 86_400
+# A retention sets no timer, and its end is reported, so it is cut only to what a JSON number holds exactly.
+LONGEST_RETENTION_SECONDS = 2**52
 # How late an idle environment or an expired restore point may be noticed.
 SWEEP_SECONDS = 0.25

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -202,7 +203,13 @@ def test_the_paths_and_variables_of_a_create(py_shim, tmp_path):
 def test_durations_of_a_pause(py):
     assert py.operate("pause", {"timeoutSeconds": 3601}).status_code == 400
     for_ages = {"timeoutSeconds": 3600, "retention": {"kind": "ttl", "ttlSeconds": 10**30}}
-    assert decoded(py.operate("pause", for_ages))["expiresAt"] < 2**33
+    assert decoded(py.operate("pause", for_ages))["expiresAt"] < 2**53
+
+
+def test_a_retention_of_centuries_is_kept(py):
+    seconds = 300 * 365 * 86_400
+    paused = decoded(py.operate("pause", {"retention": {"kind": "ttl", "ttlSeconds": seconds}}))
+    assert paused["expiresAt"] == pytest.approx(time.time() + seconds, abs=60)
 
 
 def test_the_bounds_of_file_arguments(execd):

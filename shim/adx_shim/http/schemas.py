@@ -193,7 +193,7 @@ class ForEver(Closed, tag_field="kind", tag="forever"):
 
 def retention_seconds(retention: ForAWhile | ForEver | UnsetType, default: int | None) -> int | None:
     if isinstance(retention, ForAWhile):
-        return min(retention.ttl_seconds, limits.LONGEST_SECONDS)
+        return min(retention.ttl_seconds, limits.LONGEST_RETENTION_SECONDS)
     return default if retention is UNSET else None
 
 
