@@ -95,7 +95,8 @@ class Script:
         if valid and "uploadId" in case.query and case.query.get("type") != "tar":
             self._on_upload(binder, case, valid)
         else:
-            self._put(binder.step(case), shown=valid)
+            # Binding can mend a case that was drawn invalid. Unshown, its effect would be blamed on a later step.
+            self._put(binder.step(case), shown=True)
 
     def _on_command(self, binder: Binder, case: Case, valid: bool) -> None:
         command = self._random.choice(list(vocabulary.FIXED_COMMANDS))
