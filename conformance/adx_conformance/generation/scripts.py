@@ -66,7 +66,8 @@ class Script:
     def _put(self, step: Step, *, shown: bool = False) -> Call:
         call = self._router.call(step.request)
         self.steps.append(step)
-        for probe in call.spec.shown_by(call.args) if shown and not violations(call) else ():
+        shown = shown and all(found.pointer.startswith("/header/") for found in violations(call))
+        for probe in call.spec.shown_by(call.args) if shown else ():
             # Each operation id must be new, so a record leaves a `#` for its number.
             headers = {
                 name: value and value.replace("#", str(next(self.numbers)))
@@ -95,7 +96,7 @@ class Script:
         if valid and "uploadId" in case.query and case.query.get("type") != "tar":
             self._on_upload(binder, case, valid)
         else:
-            # Binding can mend a case that was drawn invalid. Unshown, its effect would be blamed on a later step.
+            # A server may act in spite of a bad header. Unshown, that would be blamed on a later step.
             self._put(binder.step(case), shown=True)
 
     def _on_command(self, binder: Binder, case: Case, valid: bool) -> None:

@@ -122,10 +122,8 @@ class Client:
         """The reply is JSON: the text frames as `events`, and the binary ones joined as `output`."""
         events: list[object] = []
         heard, output = bytearray(), bytearray()
-        async with self._one_shot.ws_connect(url, headers=headers) as socket:
-            # A gateway's watch says nothing until it has been spoken to.
-            for message in conversation.send:
-                await _say(socket, message)
+
+        async def listen(socket: aiohttp.ClientWebSocketResponse, until: str | None) -> None:
             async for frame in socket:
                 if frame.type is aiohttp.WSMsgType.TEXT:
                     event = parse_json(frame.data.encode())
@@ -133,8 +131,17 @@ class Client:
                     _extend(heard, frame.data.encode())
                 elif frame.type is aiohttp.WSMsgType.BINARY:
                     _extend(output, frame.data)
-                if conversation.until and re.search(conversation.until.encode(), heard + output):
+                if until and re.search(until.encode(), heard + output):
                     break
+
+        async with self._one_shot.ws_connect(url, headers=headers) as socket:
+            # A gateway's watch says nothing until it has been spoken to.
+            for message in conversation.send:
+                if isinstance(message, dict) and "$hear" in message:
+                    await listen(socket, re.escape(str(message["$hear"])))
+                else:
+                    await _say(socket, message)
+            await listen(socket, conversation.until)
         body = msgspec.json.encode({"events": events, "output": output.decode(errors="replace")})
         return self._reply(101, {"content-type": JSON}, body)
 
