@@ -210,10 +210,11 @@ def test_a_folder_without_a_contract_is_refused(tmp_path):
         load([str(tmp_path)])
 
 
-def test_the_built_in_lock_is_sound_and_has_all_that_the_shim_declares():
+def test_the_built_in_lock_is_sound_and_has_what_the_shim_declares():
     contract = load([])
     assert contract.commit == PINNED
-    assert PROFILES["full"] <= contract.operations.keys()
+    of_the_next_contract = {"prepareSnapshot", "protectAgentGolden", "retireAgentGolden"}
+    assert PROFILES["full"] - contract.operations.keys() == of_the_next_contract
     assert sum(len(operation.actions) for operation in contract.operations.values()) == 35
     assert load([str(lock.BUILT_IN)]).operations == contract.operations
     for operation in contract.operations.values():

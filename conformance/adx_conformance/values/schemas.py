@@ -37,7 +37,9 @@ def _only_keywords() -> jsonschema_rs.Validator:
 def check_written(schema: Schema) -> None:
     """JSON Schema passes over a key that it does not know, so a misspelt one would match anything."""
     try:
-        _only_keywords().validate(schema)
+        # A wrong key also spoils each schema around it, so the deepest error is the cause.
+        if errors := list(_only_keywords().iter_errors(schema)):
+            raise max(errors, key=lambda error: len(error.instance_path))
         validator(schema)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         cause = str(error).partition("\n")[0]
