@@ -17,7 +17,18 @@ from pathlib import Path
 import pytest
 from adx_environment import Environment
 
-from shim_process import ENVIRONMENTS, V1, Sandbox, Shim, decoded, eventually, running
+from shim_process import (
+    ENVIRONMENTS,
+    V1,
+    Sandbox,
+    Shim,
+    command_lines,
+    decoded,
+    descendants,
+    eventually,
+    process_status,
+    running,
+)
 from stand_in import StandIn
 
 thorough = pytest.mark.thorough
@@ -256,6 +267,27 @@ def test_a_pause_keeps_an_instance_that_has_a_process_or_a_result(shim, cluster,
             assert sandbox.sh("grep -l sleep /proc/[0-9]*/comm | wc -l") == "1\n"
         else:
             assert sandbox.call("process.get", command_id="c")["stdout"] == "result\n"
+
+
+@pytest.mark.parametrize("work", ["sleep 601 >/dev/null 2>&1 &", ":"])
+def test_a_snapshot_that_fails_leaves_a_pause_as_it_was(shim, cluster, work):
+    with shim.create() as sandbox:
+        sandbox.sh(f"echo kept > file; {work}")
+        decoded(sandbox.operate("pause"))
+        before = (cluster.instances.keys(), cluster.checkpoints)
+        cluster.fail(snapshot=["ERR_INNER_SYSTEM_ERROR", "no room"])
+        assert "no room" in sandbox.operate("snapshots").json()["message"]
+        assert (sandbox.status, cluster.instances.keys(), cluster.checkpoints) == ("paused", *before)
+        lines = command_lines()
+        sleepers = [pid for pid in descendants(cluster.process.pid) if lines.get(pid) == b"sleep\x00601\x00"]
+        assert [process_status(pid)[0] for pid in sleepers] == ["T"] * len(cluster.instances)
+
+        cluster.fail()
+        snapshot = sandbox.snapshot()
+        assert sandbox.status == "running"
+        with shim.create(snapshotId=snapshot) as clone:
+            delete_snapshot(shim, snapshot)
+            assert sandbox.sh("cat file") == clone.sh("cat file") == "kept\n"
 
 
 def test_a_reload_that_fails_keeps_the_instance_and_one_that_works_replaces_a_lost_one(shim, cluster):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from shim_process import ENVIRONMENTS, SERVE, V1, decoded, eventually
+from shim_process import ENVIRONMENTS, SERVE, V1, decoded, eventually, process_status
 
 # Deeper than any path can name, with a second name for one file at the very bottom.
 AWKWARD = r"""
@@ -62,6 +62,20 @@ def test_a_snapshot_of_a_paused_environment_resumes_it(py_shim):
         with py_shim.create(snapshotId=source.snapshot()) as copy:
             assert source.status == "running"
             assert source.sh("touch other; cat note") == copy.sh("cat note") == "kept\n"
+
+
+def test_a_snapshot_that_fails_leaves_the_processes_of_a_pause_stopped(own_shim):
+    scratch = own_shim.state / "scratch"
+    with own_shim.create() as source:
+        source.sh("sleep 602 >/dev/null 2>&1 &")
+        pid, _ = own_shim.sleeper(602)
+        decoded(source.operate("pause"))
+        # With its files out of reach, the copy itself fails.
+        files = own_shim.state / "environments" / source.id / "root"
+        files.rename(scratch / "aside")
+        assert source.operate("snapshots").is_error
+        (scratch / "aside").rename(files)
+        assert (source.status, process_status(pid)[0]) == ("paused", "T")
 
 
 def delete(shim, identifier):

@@ -45,8 +45,6 @@ class Backend(Protocol):
     limit_mechanism: str
     network: Reach
     runs_probes: bool
-    # Whether `save` can copy a paused environment as it lies.
-    saves_while_paused: bool
 
     def why_not(self, topic: str, spec: Spec, restoring: bool) -> str | None:
         """None if what `spec` asks under `topic` will take effect, or else the cause and its remedy.
@@ -66,7 +64,10 @@ class Backend(Protocol):
     ) -> Guest: ...
 
     async def save(self, guest: Guest | None, home: Path, into: Path, seconds: int, pause: bool) -> int:
-        """Copy the environment and return the copy's size. With `pause`, leave it stopped."""
+        """Copy the environment and return the copy's size. A failure leaves it as it was.
+
+        `guest` is frozen meanwhile. With `pause`, the environment is left stopped.
+        """
 
     async def discard(self, directory: Path) -> None:
         """Free what a home or a saved copy holds outside its directory."""

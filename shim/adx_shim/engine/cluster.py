@@ -66,7 +66,6 @@ class Cluster:
 
     limit_mechanism = "cluster"
     runs_probes = False
-    saves_while_paused = False
 
     def __init__(self, holdings: Path, sandboxed: bool) -> None:
         self.network: Reach = "sandbox" if sandboxed else "unconfined"
@@ -111,6 +110,7 @@ class Cluster:
             return await Guest.start(launch, _LINKS[pointer.actor](pointer.instance_id or ""))
 
     async def save(self, guest: Guest | None, home: Path, into: Path, seconds: int, pause: bool) -> int:
+        before = Pointer.read(home)
         if not ((pointer := await self._running(home)) and (instance := pointer.instance_id)):
             raise ApiError(409, "the environment has no instance to save")
         stays_frozen = False
@@ -127,6 +127,9 @@ class Cluster:
             stays_frozen = pause
         except Exception:
             await self.discard(into)
+            if not before.instance:  # It was restored only to be saved.
+                await before.write(home)
+                await self._instances.release(instance)
             raise
         finally:
             if guest and guest.alive and not stays_frozen:

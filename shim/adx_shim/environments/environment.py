@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import re
 import time
@@ -29,6 +30,8 @@ _INCOMING = "incoming"
 _RESUMED = ".resumed"
 # All that a crash can leave in a home. Anything else was put there by someone who wants it.
 _LEFTOVER = re.compile(rf"restore-[0-9a-f]+({re.escape(_RESUMED)})?|(record|{FILES})\.draft|{DEBRIS}")
+
+log = logging.getLogger(__name__)
 
 
 class RestorePoint(msgspec.Struct, frozen=True):
@@ -239,14 +242,14 @@ class Environment:
 
     async def snapshot(self, snapshots: Snapshots, name: str | None, seconds: int) -> Snapshot:
         async with self._change():
-            if self.record.paused and not self._backend.saves_while_paused:
-                await self._run()
-            paused = self.record.paused
             snapshot = await snapshots.add(
-                name, self.id, self.record.spec, lambda draft: self._save(draft, seconds, pause=paused)
+                name, self.id, self.record.spec, lambda draft: self._save(draft, seconds, pause=False)
             )
-            if paused:  # Only now, since a failure changes nothing.
-                await self._run()
+            if self.record.paused:  # Only now, since a failure changes nothing.
+                try:
+                    await self._run()
+                except Exception as error:  # The snapshot stands, and the next call meets this again.
+                    log.error("%s stays paused after its snapshot: %r", self.id, error)
             return snapshot
 
     async def expire_restore_point(self) -> None:
@@ -318,7 +321,9 @@ class Environment:
             await self.guest.stop()
 
     async def _save(self, into: Path, seconds: int, pause: bool) -> int:
-        return max(1, await self._backend.save(self._live_guest, self._home, into, seconds, pause))
+        # A paused guest is frozen already, and must not be thawed after the copy.
+        guest = None if self.record.paused else self._live_guest
+        return max(1, await self._backend.save(guest, self._home, into, seconds, pause))
 
     async def _commit(self, record: Record) -> None:
         record = replace(record, revision=self.record.revision + 1)

@@ -72,9 +72,13 @@ class Snapshots:
             # The time leads, so that ids sort by age.
             identifier = f"snap-{time.time_ns() // 1000:014x}{os.urandom(4).hex()}"
             snapshot = Snapshot(identifier, name or None, source, spec, size, int(time.time()))
-            await self._state.write_record(draft, snapshot)
-            self._require_room()  # Others may have been added during the copy.
-            draft.rename(self._state.snapshots / identifier)
+            try:
+                await self._state.write_record(draft, snapshot)
+                self._require_room()  # Others may have been added during the copy.
+                draft.rename(self._state.snapshots / identifier)
+            except Exception:
+                await self._backend.discard(draft)
+                raise
         self._all[identifier] = snapshot
         return snapshot
 

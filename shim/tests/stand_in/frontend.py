@@ -30,6 +30,7 @@ class Faults:
     # The name of an error code and a message, with which to refuse each of these.
     create: list[str] | None = None
     restore: list[str] | None = None
+    snapshot: list[str] | None = None
     # False for a cluster that has no container configured, and so ignores `rootfs`.
     sandboxd: bool = True
 
@@ -137,6 +138,8 @@ class Frontend:
         return {}
 
     async def _snapshot(self, request):
+        if self._faults.snapshot:
+            raise Refusal(*self._faults.snapshot)
         worker = self._node.find(request.instanceID)
         if not worker.sandboxed or "sandbox_type" in worker.request.createOptions:
             raise Refusal("ERR_INNER_SYSTEM_ERROR", "Snapshot is not supported for this executor")
