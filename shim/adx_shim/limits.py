@@ -11,6 +11,8 @@ MAX_JSON_VALUES = 100_000
 # Bodies above the first size share the second, and wait their turn. One that is larger still goes alone.
 LARGE_BODY_BYTES = MIB
 BODY_BUDGET_BYTES = 256 * MIB
+# Large answers to requests with an id: this much for those being collected, and again for those being sent.
+ANSWER_BUDGET_BYTES = 128 * MIB
 # After an early answer, how long the rest of the request may pause while it is read and dropped.
 LINGER_SECONDS = 2
 # A create request is a few kilobytes, besides its variables.
@@ -25,6 +27,8 @@ KEEP_ALIVE_SECONDS = 75
 DRAIN_SECONDS = 10
 # Room for a 4,096-byte path in a query, with every byte percent-encoded.
 MAX_REQUEST_LINE_BYTES = 16 * 2**10
+# One message on a WebSocket of the API. The tunnel's client sends at most half as much.
+MAX_SOCKET_MESSAGE_BYTES = 16 * MIB
 # Commands watched on one socket: as many as one environment can have.
 MAX_SUBSCRIPTIONS = 4096
 # Room to name them all in one message. Twice what execd takes.

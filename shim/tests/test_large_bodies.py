@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import pytest
@@ -12,7 +14,8 @@ from hypothesis import strategies as st
 from adx_shim.actions.splitting import Splitter
 from adx_shim.errors import ApiError
 from adx_shim.guest import content
-from adx_shim.http.budget import Budget
+from adx_shim.http.budget import AnswerBudget, Budget
+from dataplane_support import Workplace
 from shim_process import ENVIRONMENTS, eventually
 
 pytest_plugins = ["dataplane_support"]
@@ -83,6 +86,47 @@ def test_a_budget_serves_callers_in_turn():
     budget, events = Budget(10), []
     asyncio.run(main())
     assert "".join(events) == "abABcCdD"
+
+
+@settings(seeded, max_examples=100)
+@given(st.lists(st.tuples(st.lists(st.integers(1, 4), max_size=12), st.integers(0, 40)), max_size=20))
+def test_answers_stay_within_their_budget_and_all_finish(answers):
+    async def answer(pieces, slowness):
+        with budget.collecting() as grow:
+            for piece in pieces:
+                await grow(piece)
+                held.append(held[-1] + piece)
+                await asyncio.sleep(0)
+        with budget.sending(sum(pieces)):
+            for _ in range(slowness):
+                await asyncio.sleep(0)
+        held.append(held[-1] - sum(pieces))
+
+    async def main():
+        await asyncio.wait_for(asyncio.gather(*(answer(*each) for each in answers)), 20)
+
+    budget, held = AnswerBudget(10), [0]
+    asyncio.run(main())
+    assert max(held) <= 2 * 10 + max((sum(pieces) for pieces, _ in answers), default=0)
+
+
+def test_unread_answers_hold_up_large_ones_only_and_only_for_a_while(new_shim):
+    script = (
+        "from adx_shim import cli, limits; from adx_shim.http import streaming; "
+        "limits.ANSWER_BUDGET_BYTES = 2**20; streaming.DOWNLOAD_STALL_SECONDS = 2; cli.main()"
+    )
+    sandbox = Workplace(new_shim(command=(sys.executable, "-c", script, "serve")).start())
+    sandbox.sh("yes $(seq -s '' 500) | head -c 20000000 > f")
+    with (
+        sandbox.unanswered("file.read", "X-Request-Id: unread\r\n", path="f") as unread,
+        ThreadPoolExecutor() as pool,
+    ):
+        assert unread.recv(12) == b"HTTP/1.1 200"
+        large = pool.submit(sandbox.answer, "process.exec", {"X-Request-Id": "large"}, cmd="cat f")
+        assert sandbox.answer("process.exec", {"X-Request-Id": "small"}, cmd="true")[0] == 200
+        assert len(large.result()[1]["stdout"]) == 20_000_000
+        # The large one had to wait until this one was cut.
+        assert len(unread.makefile("rb").read()) < 20_000_000
 
 
 @pytest.mark.parametrize("headers", [{}, {"X-Request-Id": "kept"}])

@@ -1,8 +1,8 @@
-"""Bounds the memory of the large request bodies that are held at once."""
+"""Bounds the memory of the large request bodies and answers that are held at once."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 
 class Budget:
@@ -25,4 +25,50 @@ class Budget:
             yield
         finally:
             self._free += size
+            self._returned.set()
+
+
+class AnswerBudget:
+    """For answers that are collected whole before they are sent, and whose size shows only at their end.
+
+    Those being collected have `total`, which the oldest may exceed, so that one can always finish. Those
+    being sent have as much again, so that one slow reader holds up nobody.
+    """
+
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._collected = self._unsent = 0
+        # Their sizes so far, in the order in which they first asked for room.
+        self._collectors: dict[object, int] = {}
+        self._returned = asyncio.Event()
+
+    @contextlib.contextmanager
+    def collecting(self) -> Iterator[Callable[[int], Awaitable[None]]]:
+        """Give a function that waits for room for so many more bytes."""
+        key = object()
+
+        async def grow(size: int) -> None:
+            self._collectors.setdefault(key, 0)
+            while self._unsent >= self._total or (
+                self._collected + size > self._total and key is not next(iter(self._collectors))
+            ):
+                self._returned.clear()
+                await self._returned.wait()
+            self._collectors[key] += size
+            self._collected += size
+
+        try:
+            yield grow
+        finally:
+            if key in self._collectors:
+                self._collected -= self._collectors.pop(key)
+                self._returned.set()
+
+    @contextlib.contextmanager
+    def sending(self, size: int) -> Iterator[None]:
+        self._unsent += size
+        try:
+            yield
+        finally:
+            self._unsent -= size
             self._returned.set()

@@ -19,7 +19,7 @@ from adx_shim.environments.registry import Environments
 from adx_shim.errors import ApiError
 from adx_shim.guest import lifecycle, wire
 from adx_shim.http.body import body_slices
-from adx_shim.http.budget import Budget
+from adx_shim.http.budget import AnswerBudget, Budget
 from adx_shim.http.direct import PREFIX, Resource, responder
 from adx_shim.http.streaming import Content
 from adx_shim.replay import ReplayCache
@@ -48,9 +48,11 @@ class _Answer(NamedTuple):
     def size(self) -> int:
         return sum(map(len, self.pieces))
 
-    async def stream(self) -> AsyncIterator[bytes]:
-        for piece in self.pieces:
-            yield piece
+    async def replies(self) -> AsyncIterator[Reply]:
+        """As the guest gave them."""
+        for piece in self.pieces[:-1]:
+            yield Reply(wire.PIECE, piece)
+        yield Reply(self.status, self.pieces[-1])
 
 
 class _TooLargeToKeep(Exception):
@@ -63,6 +65,7 @@ class Invoke(Resource):
         self._dialect = dialect
         self._answers: ReplayCache[_Answer] = ReplayCache(size_of=lambda answer: answer.size)
         self._budget = Budget(limits.BODY_BUDGET_BYTES)
+        self._answer_budget = AnswerBudget(limits.ANSWER_BUDGET_BYTES)
 
     @responder
     async def on_post(self, req: Request, resp: Response, environment_id: str) -> Reply | None:
@@ -97,7 +100,7 @@ class Invoke(Resource):
         async def work() -> _Answer:
             async with environment as guest:
                 with guest.stream(*invocation.order, req.context.trace_id) as running:
-                    return await _complete(running, invocation)
+                    return await _complete(running, invocation, self._answer_budget)
 
         answer = None
         if request_id := _request_id(req, invocation.request_id):
@@ -112,20 +115,25 @@ class Invoke(Resource):
             return await _pass_on(req, resp, environment, invocation)
         if len(answer.pieces) == 1:
             return Reply(answer.status, answer.pieces[0])
-        resp.content_length, resp.stream = answer.size, answer.stream()
+        held = contextlib.AsyncExitStack()
+        held.enter_context(self._answer_budget.sending(answer.size))
+        resp.content_length = answer.size
+        resp.stream = Content(answer.replies().__anext__, held, req.context.deadline)  # type: ignore[assignment]
         return None
 
 
-async def _complete(running: Call, invocation: Invocation) -> _Answer:
+async def _complete(running: Call, invocation: Invocation, budget: AnswerBudget) -> _Answer:
     if invocation.more:
         for piece in (*invocation.more, b""):
             await running.send(piece)
-    pieces, size = [], 0
-    while (reply := await running.receive()).status == wire.PIECE:
-        pieces.append(reply.body)
-        if invocation.read_only and (size := size + len(reply.body)) > limits.MAX_REPLAY_BYTES:
-            pieces.clear()  # The traceback would hold them.
-            raise _TooLargeToKeep
+    pieces, size = list[bytes](), 0
+    with budget.collecting() as grow:
+        while (reply := await running.receive()).status == wire.PIECE:
+            if invocation.read_only and (size := size + len(reply.body)) > limits.MAX_REPLAY_BYTES:
+                pieces.clear()  # The traceback would hold them.
+                raise _TooLargeToKeep
+            await grow(len(reply.body))
+            pieces.append(reply.body)
     return _Answer(reply.status, [*pieces, reply.body] if reply.status == 200 else [reply.body])
 
 
@@ -138,7 +146,7 @@ async def _pass_on(
         running = held.enter_context(guest.stream(*invocation.order, req.context.trace_id))
         if (reply := await running.receive()).status != wire.PIECE:
             return reply
-        resp.stream = Content(running, held.pop_all(), req.context.deadline, reply.body)  # type: ignore[assignment]
+        resp.stream = Content(running.receive, held.pop_all(), req.context.deadline, reply.body)  # type: ignore[assignment]
     return None
 
 

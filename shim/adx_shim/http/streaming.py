@@ -1,9 +1,10 @@
-"""Answers that are sent while the guest is still making them."""
+"""Answers that are sent a piece at a time."""
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable, Callable
 
-from adx_shim.engine.channel import Call
+from adx_shim.engine.channel import Reply
 from adx_shim.guest import wire
 
 # How long a caller may take over one piece: 1 MiB at under 4 kB/s.
@@ -14,9 +15,13 @@ class Content:
     """A call's pieces as a response body. Once that has begun, a failure can only cut it short."""
 
     def __init__(
-        self, call: Call, held: contextlib.AsyncExitStack, deadline: float | None, first: bytes = b""
+        self,
+        receive: Callable[[], Awaitable[Reply]],
+        held: contextlib.AsyncExitStack,
+        deadline: float | None,
+        first: bytes = b"",
     ) -> None:
-        self._call = call
+        self._receive = receive
         self._held = held
         self._deadline = deadline or float("inf")
         self._timer: asyncio.TimerHandle | None = None
@@ -30,7 +35,7 @@ class Content:
         if piece := self._first:
             self._first = b""
             return piece
-        status, piece = await self._call.receive()
+        status, piece = await self._receive()
         if status not in (wire.PIECE, 200):
             raise ConnectionAbortedError(f"an answer was cut short: {piece!r}")
         self._complete = status == 200

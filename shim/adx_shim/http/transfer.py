@@ -97,7 +97,7 @@ class Download(Resource):
                 resp.content_range = (span["first"], span["last"], span["size"])
                 resp.content_length = span["last"] - span["first"] + 1
             resp.content_type = "application/octet-stream"
-            resp.stream = Content(download, held.pop_all(), req.context.deadline)  # type: ignore[assignment]
+            resp.stream = Content(download.receive, held.pop_all(), req.context.deadline)  # type: ignore[assignment]
         return None
 
 
