@@ -35,6 +35,7 @@ asgi_disconnect_grace_period = 1
 timeout = limits.STALL_SECONDS
 keepalive = limits.KEEP_ALIVE_SECONDS
 limit_request_line = limits.MAX_REQUEST_LINE_BYTES
+websocket_max_message_size = limits.MAX_SOCKET_MESSAGE_BYTES
 # Requests drain, then changes under way, then guests stop.
 graceful_timeout = 2 * limits.DRAIN_SECONDS + 5
 

@@ -304,6 +304,33 @@ def test_the_socket_needs_its_secret_and_a_new_one_replaces_it(execd_shim):
     assert path[-32:] not in execd_shim.log
 
 
+def test_the_socket_says_what_is_wrong_with_a_handshake_or_a_message(execd_shim):
+    result = decoded(execd_shim.http.post(ENVIRONMENTS, json={"tunnel": {"enabled": True}}))
+    path, upgrade = result["tunnel"]["path"], {"Connection": "Upgrade", "Upgrade": "websocket"}
+    with Sandbox(execd_shim, result["environmentId"]):
+        for method, headers in [
+            ("GET", {}),
+            ("GET", upgrade),
+            ("POST", upgrade | {"Sec-WebSocket-Key": "a"}),
+        ]:
+            response = execd_shim.http.request(method, path, headers=headers)
+            assert (response.status_code, "WebSocket" in response.json()["error"]) == (400, True)
+        for message, text, code in [(b"{", True, 1008), (b"\xff", True, 1007), (b"short", False, 1008)]:
+            with connect(f"ws://{execd_shim.address}{path}", proxy=None) as channel:
+                assert channel.ping().wait(20)
+                channel.send(['{"type": "ping", ', '"id": "in parts"}'])
+                assert json.loads(channel.recv(20))["id"] == "in parts"
+                channel.send(message, text=text)
+                with pytest.raises(ConnectionClosed) as closed:
+                    channel.recv(20)
+            assert closed.value.rcvd.code == code
+        with connect(f"ws://{execd_shim.address}{path}", proxy=None) as channel:
+            channel.socket.sendall(b"\x82\xff" + (16 * MIB + 1).to_bytes(8))  # Only the frame's head.
+            with pytest.raises(ConnectionClosed) as closed:
+                channel.recv(20)
+        assert closed.value.rcvd.code == 1009
+
+
 def test_the_tunnel_outlives_a_pause_a_reload_and_a_restart(new_shim, outside):
     shim = new_shim(dialect="execd", token="s3cret").start()
     with Environment(connection=shim.connection(), upstream=outside.address) as environment:

@@ -24,7 +24,7 @@ from adx_shim.http import (
     tunnel,
 )
 from adx_shim.http.errors import as_api_error, error_body
-from adx_shim.http.upgrade import PORT_PATH
+from adx_shim.http.upgrade import PORT_PATH, TUNNEL_PATH
 from adx_shim.settings import Settings
 
 
@@ -74,7 +74,7 @@ def build(settings: Settings, environments: Environments) -> guards.Guards:
         router.default = policy
         plane.add_routes(app, environments, dialect)
     router.add_fallback(PORT_PATH, ports.POLICY, ports.Ports(environments))
-    router.add_fallback(tunnel.PATH, tunnel.POLICY, tunnel.Tunnels(environments))
+    router.add_fallback(TUNNEL_PATH, tunnel.POLICY, tunnel.Tunnels(environments))
     router.add_fallback(re.compile(b"/api/|/global-scheduler/"), routes.MANAGEMENT)
     router.add_fallback(re.compile(b"/v1/providers/"), routes.PROVIDER)
     return guards.Guards(app, router, dialect, settings.token)

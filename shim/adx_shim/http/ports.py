@@ -5,7 +5,6 @@ environment's alone, where a page shares an origin with neither the API nor anot
 """
 
 import collections
-import contextlib
 import hashlib
 from urllib.parse import unquote_to_bytes
 
@@ -180,10 +179,6 @@ class _Exchange:
 
     async def _switch(self, response: h11.Response | h11.InformationalResponse) -> None:
         self._scope["adx.context"].status = 101
-        head = b"".join(b"%b: %b\r\n" % pair for pair in response.headers.raw_items())
-        with contextlib.ExitStack() as ending:
-            caller = streams.LocalStream(*self._connection.take_over())
-            ending.callback(self._connection.cut)
-            early = self._server.state.trailing_data[0]
-            await caller.write(b"HTTP/1.1 101 Switching Protocols\r\n%b\r\n%b" % (head, early))
+        async with self._connection.switch(response.headers.raw_items()) as caller:
+            await caller.write(self._server.state.trailing_data[0])
             await streams.splice(caller, self._server.stream)

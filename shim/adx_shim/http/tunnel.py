@@ -2,21 +2,20 @@
 
 import contextlib
 import hmac
-import re
 
+from websockets.frames import CloseCode
+
+from adx_shim import limits
 from adx_shim.environments.environment import Environment
 from adx_shim.environments.registry import Environments
 from adx_shim.errors import ApiError
 from adx_shim.http.callers import Scope
 from adx_shim.http.routes import Policy, Receive, Send
-from adx_shim.network import addresses, streams
+from adx_shim.network import addresses, framing, streams
 from adx_shim.network.link import Link
 
-PATH = re.compile(rb"/tunnel(/|\Z)")
 # The client sends no token over plain HTTP. The secret in the address that create gave it stands in.
-POLICY = Policy(needs_token=False)
-
-_NORMAL_CLOSURE, _POLICY_VIOLATION = 1000, 1008
+POLICY = Policy(needs_token=False, drained=False)
 
 
 class Tunnels:
@@ -27,32 +26,11 @@ class Tunnels:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         environment = self._find(scope)
-        if scope["type"] != "websocket":
-            raise ApiError(400, "this endpoint is a WebSocket; send Upgrade: websocket")
-
-        async def send_message(message: str | bytes) -> None:
-            await send({"type": "websocket.send", "text" if isinstance(message, str) else "bytes": message})
-
-        async def listen() -> int:
-            try:
-                while (event := await receive())["type"] == "websocket.receive":
-                    await link.take(event["bytes"] if event.get("text") is None else event["text"])
-            except (ValueError, RecursionError):
-                return _POLICY_VIOLATION
-            link.parted = event.get("code") == _NORMAL_CLOSURE
-            return _NORMAL_CLOSURE
-
-        async def replaced() -> int:
-            await link.closed.wait()
-            return _NORMAL_CLOSURE
-
-        await receive()
-        await send({"type": "websocket.accept"})
-        link = Link(send_message)
-        async with environment.tunnel.linked(link):
-            code = await streams.first_of(listen(), replaced())
+        accepted = framing.acceptance(scope["method"], scope["headers"])
+        scope["adx.context"].status = 101
         with contextlib.suppress(OSError):
-            await send({"type": "websocket.close", "code": code})
+            async with scope["adx.connection"].switch(accepted) as stream:
+                await _serve(environment, framing.Socket(stream, limits.MAX_SOCKET_MESSAGE_BYTES))
 
     def _find(self, scope: Scope) -> Environment:
         """One answer for every mismatch, since the caller has shown no token."""
@@ -64,3 +42,35 @@ class Tunnels:
                 if hmac.compare_digest(given, addresses.socket_path(identifier, tunnel.secret).encode()):
                     return environment
         raise ApiError(403, "no tunnel has this address; use tunnel.path from the result of create")
+
+
+async def _serve(environment: Environment, socket: framing.Socket) -> None:
+    async def send(message: str | bytes) -> None:
+        if not socket.is_open:
+            raise BrokenPipeError("the socket is closing")
+        if isinstance(message, str):
+            socket.protocol.send_text(message.encode())
+        else:
+            socket.protocol.send_binary(message)
+        await socket.flush()
+
+    async def listen() -> CloseCode:
+        try:
+            async for message in socket.messages():
+                await link.take(message)
+        except (ValueError, RecursionError):
+            return CloseCode.POLICY_VIOLATION
+        return CloseCode.NORMAL_CLOSURE
+
+    async def replaced() -> CloseCode:
+        await link.closed.wait()
+        return CloseCode.NORMAL_CLOSURE
+
+    link = Link(send)
+    async with environment.tunnel.linked(link):
+        try:
+            code = await streams.first_of(listen(), replaced())
+        finally:
+            close = socket.protocol.close_rcvd
+            link.parted = bool(close and close.code == CloseCode.NORMAL_CLOSURE)
+    await socket.close(code)

@@ -1,15 +1,19 @@
 """What a proxy and a WebSocket need of gunicorn's connection, and ASGI does not offer."""
 
 import asyncio
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from http import HTTPStatus
 from typing import Any
 
 from gunicorn.asgi.protocol import ASGIProtocol
 
+from adx_shim.network.streams import LocalStream
+
 # /{id}/{port}. No environment with ports has one of the two ids that would be ambiguous.
 PORT_PATH = re.compile(rb"/(?!direct/|tunnel/)([A-Za-z0-9-]+)/([1-9][0-9]{0,4})(?=/|\Z)")
+TUNNEL_PATH = re.compile(rb"/tunnel(/|\Z)")
 _BUFFER_BYTES = 256 * 2**10
 
 
@@ -28,15 +32,22 @@ class Upgradable(ASGIProtocol):  # type: ignore[misc]
         self.flush_head()
         self._close_transport()
 
-    def take_over(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        """Leave HTTP. Nothing may be sent through ASGI afterwards, and the request ends with `cut`."""
+    @contextlib.asynccontextmanager
+    async def switch(self, fields: Iterable[tuple[bytes, bytes]]) -> AsyncIterator[LocalStream]:
+        """Answer 101 and leave HTTP. Nothing may be sent through ASGI afterwards."""
         reader = asyncio.StreamReader(_BUFFER_BYTES)
         protocol = _TakenOver(reader, self.connection_lost)
         self.transport.set_protocol(protocol)
         protocol.connection_made(self.transport)
         self._resume_reading()
         reader.feed_data(self._callback_parser.remaining())
-        return reader, asyncio.StreamWriter(self.transport, protocol, reader, asyncio.get_running_loop())
+        writer = asyncio.StreamWriter(self.transport, protocol, reader, asyncio.get_running_loop())
+        stream, head = LocalStream(reader, writer), b"".join(b"%b: %b\r\n" % pair for pair in fields)
+        try:
+            await stream.write(b"HTTP/1.1 101 Switching Protocols\r\n%b\r\n" % head)
+            yield stream
+        finally:
+            self.cut()
 
     def refuse_handshake(self, status: int, headers: dict[str, str], body: bytes) -> None:
         """Through ASGI, gunicorn refuses a WebSocket only with a bare 403."""
@@ -49,8 +60,13 @@ class Upgradable(ASGIProtocol):  # type: ignore[misc]
         self._websocket._denied = True
 
     def _is_websocket_upgrade(self, request: Any) -> bool:
-        """The handshake with a port is for the server inside to answer."""
-        return not PORT_PATH.match(request.raw_path or b"") and bool(super()._is_websocket_upgrade(request))
+        """The handshake with a port is for the server inside to answer.
+
+        The tunnel does its own, since gunicorn unmasks frames in pure Python, at about 20 MiB/s.
+        """
+        path = request.raw_path or b""
+        ours = PORT_PATH.match(path) or TUNNEL_PATH.match(path)
+        return not ours and bool(super()._is_websocket_upgrade(request))
 
     def _build_http_scope(self, *request: Any) -> Any:
         return super()._build_http_scope(*request) | {"adx.connection": self}

@@ -66,7 +66,7 @@ async def _forward(
     link = await find_link()
     if upgrade_of(fields).lower() == b"websocket":
         async with link.exchange() as exchange:
-            return await websocket.relay(caller, exchange, path, fields)
+            return await websocket.relay(caller, exchange, request.method.decode(), path, fields)
     headers = [[part.decode("latin-1") for part in pair] for pair in end_to_end(fields)]
     head = {"method": request.method.decode(), "path": path, "headers": headers}
     length = (
