@@ -72,17 +72,20 @@ class Embedded:
                     return _NEEDS_BUBBLEWRAP
                 return mounts.why_not(spec, self._isolation) if topic == "mounts" else None
             case "inheritEntrypoint":
-                return None if spec.image else "only an image has an entrypoint; give one"
+                if not isinstance(self._isolation, Bubblewrap):
+                    return _NEEDS_BUBBLEWRAP
+                can_run = spec.image or (spec.workload and spec.workload.commands)
+                return None if can_run else "only an image has an entrypoint; give one, or process.commands"
             case "process" | "readinessProbe":
-                return None if spec.workload else "it is for an image's entrypoint; set inheritEntrypoint"
+                return None if spec.workload else "it is for an entrypoint; set inheritEntrypoint"
         return _NOT_SERVED.get(topic, "one machine does not serve it; leave it out")
 
     async def prepare(self, spec: Spec) -> Spec:
         if spec.image:
-            image = await self._pin(spec.image, "image")
-            spec = replace(spec, image=image)
-            if spec.workload:
-                spec = replace(spec, workload=_completed(spec.workload, await self._images.unpacked(image)))
+            spec = replace(spec, image=await self._pin(spec.image, "image"))
+        if spec.workload:
+            image = await self._images.unpacked(spec.image) if spec.image else None
+            spec = replace(spec, workload=_completed(spec.workload, image))
         pinned = [
             replace(mount, image=await self._pin(mount.image, "mounts")) if mount.image else mount
             for mount in spec.mounts
@@ -160,9 +163,9 @@ class Embedded:
             raise GuestFailed(f"the environment's image must be pulled again, but {failure}") from None
 
 
-def _completed(workload: Workload, image: Unpacked) -> Workload:
+def _completed(workload: Workload, image: Unpacked | None) -> Workload:
     """Take from the image what the request left open."""
-    if not (workload.commands or image.config.command):
+    command, cwd = (image.config.command, image.config.cwd) if image else ([], "")
+    if not (workload.commands or command):
         raise CannotApply("inheritEntrypoint", "the image has no Entrypoint or Cmd; give process.commands")
-    commands = workload.commands or (tuple(image.config.command),)
-    return replace(workload, commands=commands, cwd=workload.cwd or image.config.cwd or "/")
+    return replace(workload, commands=workload.commands or (tuple(command),), cwd=workload.cwd or cwd or "/")

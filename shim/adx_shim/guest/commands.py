@@ -310,7 +310,6 @@ def _run_to_end(command: _Command, process: subprocess.Popen[bytes], timeout: fl
         while not _collect(command, max(deadline - time.monotonic(), 0), handle.fileno()):
             if time.monotonic() >= deadline:
                 command.stop("TIMED_OUT")
-                process.kill()
                 deadline = _FOR_EVER
     _collect(command, 0)  # What it wrote last, or the end of its pipes.
     command.late_until = time.monotonic() + limits.LATE_OUTPUT_SECONDS

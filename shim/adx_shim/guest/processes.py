@@ -85,8 +85,10 @@ def variables(given: dict[str, str] | None, replace: bool = False) -> dict[str, 
 
 
 def kill_group(pid: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
+    """Its leader may have moved to another group."""
+    for kill in (os.killpg, os.kill):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            kill(pid, signal.SIGKILL)
 
 
 def execute(
@@ -112,7 +114,6 @@ def execute(
         notice = _supervise(process.pid, outputs, timeout)
         if notice:
             kill_group(process.pid)
-            process.kill()  # It may have left its group.
         code = process.wait()
         with contextlib.suppress(Cancelled):
             call.answer_in_parts(_result(outputs, code, notice, exit_signal))

@@ -1,4 +1,4 @@
-"""An image's entrypoint: starting it, waiting until it is ready, and telling how it ended."""
+"""An environment's entrypoint: starting it, waiting until it is ready, and telling how it ended."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import threading
 import time
 
 from . import lifecycle, oom
+from .processes import kill_group
 from .server import Call, Failure, describe
 
 TYPE_CHECKING = False
@@ -80,17 +81,12 @@ def _spawn(argv: list[str], cwd: str, stderr: int) -> subprocess.Popen[bytes]:
         )
 
 
-def _kill(pid: int) -> None:
-    with contextlib.suppress(OSError):
-        os.killpg(pid, signal.SIGKILL)
-
-
 def _end(status: Json) -> None:
     """The other commands end with it."""
     global _status
     _status = status
     for pid in _running:
-        _kill(pid)
+        kill_group(pid)
     _changed.notify_all()
 
 
@@ -156,7 +152,7 @@ def _fault(probe: dict[str, Any], cwd: str, seconds: float) -> str:
             try:
                 return f"its command exited with code {code}" if (code := process.wait(seconds)) else ""
             finally:
-                _kill(process.pid)
+                kill_group(process.pid)
     import http.client
 
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", probe["port"], seconds)) as connection:
