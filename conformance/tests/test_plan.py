@@ -88,6 +88,21 @@ def test_a_run_can_be_held_to_a_pin_of_ones_own(shared):
     assert not make_plan(Settings(contract=following, base=following)).drift.changes
 
 
+def test_a_built_in_lenience_goes_only_with_a_contract_that_allows_it(shared):
+    def entries(*contract):
+        return {claim.entry.name for claim in make_plan(Settings(contract=contract)).claims}
+
+    assert entries(str(shared / "contract/pinned")) == entries()
+    assert entries() - entries(str(shared / "contract/next")) == {"entrypoint-overrides"}
+
+
+def test_only_leaves_out_what_is_costly():
+    def costly(**settings):
+        return [each for each in make_plan(Settings(**settings)).scenarios.values() if each.costly]
+
+    assert costly() != costly(only=("*",)) == []
+
+
 @pytest.mark.parametrize(("version", "needs"), [(1, library.AS_RECORDED), (2, [])])
 def test_an_unseen_recording_needs_what_it_states_or_all_that_it_was_recorded_with(tmp_path, version, needs):
     step = {"request": invoke("process.exec", cmd="echo $USER >f").request, "response": {"status": 200}}

@@ -53,7 +53,7 @@ def expects_success(expectation: Expectation) -> bool:
 def ruling(expectation: Expectation, turn: Turn, source: str) -> Ruling:
     found: list[Difference] = []
     if not (spoilt_by := turn.spoilt_by):
-        found += _against(expectation, turn.answer)
+        found += _against(expectation, turn.exchange.answer if expectation.verbatim else turn.answer)
     elif spoilt_by == {"accepts-invalid"}:
         found += _despite_success(expectation, turn.answer)
     if expectation.authority in {"execd", "design"}:

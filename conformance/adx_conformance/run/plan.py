@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from adx_conformance.contract import lock
 from adx_conformance.drift.review import Review, review
 from adx_conformance.generation.walks import WALK, subject
-from adx_conformance.operations.calls import OUTSIDE_CONTRACT, Router
+from adx_conformance.operations.calls import OUTSIDE_CONTRACT, Router, violations
 from adx_conformance.operations.catalogue import PROFILES, SPECS
 from adx_conformance.operations.spec import OperationSpec
 from adx_conformance.oracles.oracle import Oracle
@@ -87,6 +87,8 @@ def make_plan(
     recorded = recorded_target(recordings.origin.version, recordings.origin.provenance) if is_shown else None
     known = recordings.scenarios | _with_answers(rules, built_in.scenarios)
     claims = list(_claims(entries, settings, [*targets, *filter(None, [recorded])], known, scenarios))
+    if settings.contract:
+        claims = [claim for claim in claims if not _is_overtaken(claim, router)]
     proofs = {proof.id for claim in claims for proof in claim.proofs}
     in_scope = _Scope(router, selected, narrow=bool(settings.only))
     return Plan(
@@ -129,6 +131,8 @@ class _Scope(Struct):
     narrow: bool
 
     def __call__(self, scenario: Scenario, *, is_proof: bool) -> bool:
+        if scenario.costly and self.narrow and not is_proof:
+            return False
         if (name := subject(scenario)) and not is_proof:
             return name in self.selected
         names = {call.id for call in self.router.calls(scenario)}
@@ -185,6 +189,13 @@ def _claims(
             proofs.append(proof)
             scenarios |= {} if dormant else {proof.id: proof}
         yield Claim(entry, proofs, dormant)
+
+
+def _is_overtaken(claim: Claim, router: Router) -> bool:
+    """A contract other than the lock may allow what a built-in entry excuses. Its user cannot remove that."""
+    is_lenience = all(sign.check == "accepts-invalid" for sign in claim.entry.signs)
+    calls = (call for proof in claim.proofs for call in router.calls(proof))
+    return bool(claim.entry.built_in and claim.proofs and is_lenience) and not any(map(violations, calls))
 
 
 def _check_signs(entries: Sequence[Entry], router: Router, harms: Collection[str]) -> None:

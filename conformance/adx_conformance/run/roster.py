@@ -25,12 +25,14 @@ def connections(settings: Settings, router: Router) -> list[Connection]:
     if settings.has_shim:
         shim = Target(name=SHIM, kind=Kind.SHIM, authorities=AS_DESIGNED)
         shim.url = settings.shim and checked_url("--shim", settings.shim, settings.allow_remote)
-        shim.launch = lambda limits: processes.shim(settings.dialect or "py", settings.isolation)
+        shim.launch = partial(processes.shim, settings.dialect or "py", settings.isolation)
         found.append((shim, access(token=settings.shim_token, token_source="--shim-token")))
     if given := settings.execd:
         execd = Target(name=EXECD, kind=Kind.EXECD, authorities=LIKE_EXECD, image=settings.image)
         execd.url = checked_url("--execd", given, settings.allow_remote) if "://" in given else None
-        execd.launch = partial(processes.execd, Path(given), settings.isolation)
+        execd.launch = lambda scenario: processes.execd(
+            Path(given), settings.isolation, scenario.server_env if scenario else None
+        )
         found.append((execd, access(token=settings.execd_token, token_source="--execd-token")))
     for name, url in named:
         if any(target.name == name for target, _ in found):

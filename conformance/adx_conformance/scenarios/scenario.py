@@ -37,7 +37,8 @@ RECORDED_VARIABLES = {
     "ADX_BASE_VAR": "hidden",
 }
 
-HEX = re.compile(r"^(?:[0-9a-fA-F]{2})*+\Z")
+# Pairs of digits. Taking many at once first is several times faster on a long body.
+HEX = re.compile(r"^(?:[0-9a-fA-F]{256})*+(?:[0-9a-fA-F]{2})*+\Z")
 _HEADER = re.compile(r"[A-Za-z0-9_-]+")
 Hex = Annotated[str, Meta(pattern=HEX.pattern)]
 Seconds = Annotated[float, Meta(gt=0, le=3600)]
@@ -65,6 +66,7 @@ class Need(StrEnum):
     EXECD_DIALECT = "execd-dialect"
     IGNORES = "ignores"
     OWN_NETWORK = "own-network"
+    UNISOLATED = "unisolated"
     TOKEN = "token"
     LENIENT_CLIENT = "lenient-client"
     EXACT_ROOT = "exact-root"
@@ -82,6 +84,7 @@ WHY_SKIPPED = {
     Need.SHIM: "is about the shim's own design",
     Need.IGNORES: "needs a shim that is served with --ignore all",
     Need.OWN_NETWORK: "needs an environment with a network of its own",
+    Need.UNISOLATED: "needs a shim that the harness can start with --isolation none",
     Need.EXECD_DIALECT: "is about the execd dialect",
     Need.LENIENT_CLIENT: "gets a body in answer to HEAD, which no HTTP client can read",
     Need.TOKEN: "needs a server with a token",
@@ -191,6 +194,8 @@ class Expectation(Record, frozen=True, kw_only=True):
     otherwise: object = UNSET
     # The contract does not say whether the request succeeds. What it says of a success still holds.
     optional: bool = False
+    # It is about the answer as it came, with a shell's framing and line ends.
+    verbatim: bool = False
     authority: Authority | None = None
 
     @property
@@ -250,6 +255,8 @@ class Scenario(Record, frozen=True, kw_only=True):
     within: Seconds | None = None
     # What in it a server is apt to hang on, such as `a FIFO`. Hangs on one hazard are one finding.
     hazard: str = ""
+    # It takes seconds or much memory, so a run with --only leaves it out.
+    costly: bool = False
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.tree if name not in tree.TREE]:

@@ -1,4 +1,4 @@
-"""Short spellings, in the built-in rules, for bodies that are too long to write out."""
+"""Short spellings, in the built-in rules, for bodies and lists that are too long to write out."""
 
 import io
 import tarfile
@@ -23,9 +23,12 @@ def expanded(value: object) -> object:
     """`{$repeat: [TEXT, TIMES]}` and `{$join: TEXTS}` are strings.
 
     `{$hex: TEXT}` is its UTF-8 in hex, and `{$tar: MEMBERS, padding: BYTES}` an archive in hex.
+    In a list, `{$times: COUNT, item: ITEM}` is that many items, which have their number in place of `$N`.
     """
+    if isinstance(value, list):
+        return [expanded(copy) for item in value for copy in _copies(item)]
     if not isinstance(value, dict):
-        return [expanded(item) for item in value] if isinstance(value, list) else value
+        return value
     if "$repeat" in value:
         return value["$repeat"][0] * value["$repeat"][1]
     if "$join" in value:
@@ -33,8 +36,16 @@ def expanded(value: object) -> object:
     if "$hex" in value:
         return msgspec.convert(expanded(value["$hex"]), str).encode().hex()
     if "$tar" in value:
-        return archive(msgspec.convert(value["$tar"], list[Member])).hex() + "00" * value.get("padding", 0)
+        members = msgspec.convert(expanded(value["$tar"]), list[Member])
+        return archive(members).hex() + "00" * value.get("padding", 0)
     return {key: expanded(item) for key, item in value.items()}
+
+
+def _copies(item: object) -> list[object]:
+    if not (isinstance(item, dict) and "$times" in item):
+        return [item]
+    text = msgspec.json.encode(item["item"])
+    return [msgspec.json.decode(text.replace(b"$N", b"%d" % number)) for number in range(item["$times"])]
 
 
 def archive(members: list[Member]) -> bytes:

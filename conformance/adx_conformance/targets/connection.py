@@ -73,7 +73,7 @@ class Connection:
         if target.url:
             target.server = Server(client=Client(target.url, access.token, access.timeout, access.ca_file))
         else:
-            target.server = await self._started({}, started)
+            target.server = await self._started(None, started)
         try:
             await self._identify()
             yield
@@ -81,9 +81,9 @@ class Connection:
             await self._leave(target.running)
 
     @contextlib.asynccontextmanager
-    async def another(self, limits: Mapping[str, str]) -> AsyncIterator[Server]:
-        """A second process of a bare server that the harness owns."""
-        server = await self._started(limits)
+    async def another(self, scenario: Scenario) -> AsyncIterator[Server]:
+        """A second process of a server that the harness owns."""
+        server = await self._started(scenario)
         try:
             yield server
         finally:
@@ -94,7 +94,7 @@ class Connection:
         target, old = self.target, self.target.running
         if restart and old.process:
             await self._leave(old, tidy=False)
-            target.server = await self._started({})
+            target.server = await self._started(None)
         elif (health := await self._probe("GET", "/healthz")).status is None:
             target.lost = (
                 f"{target.name} at {old.client.url} stopped answering: {health.abandoned or health.cause}"
@@ -113,9 +113,9 @@ class Connection:
             command = f"chmod -R u+rwx {server.home}; rm -rf {server.home}" + ("" if home_too else "/*")
             await Workspace(self.target, server, self._router).exchange(invoke("process.exec", cmd=command))
 
-    async def _started(self, limits: Mapping[str, str], process: Process | None = None) -> Server:
+    async def _started(self, scenario: Scenario | None, process: Process | None = None) -> Server:
         assert self.target.launch
-        process = process or self.target.launch(limits)
+        process = process or self.target.launch(scenario)
         try:
             await process.ready()
         except BaseException:
@@ -227,6 +227,7 @@ class Connection:
         if target.kind is Kind.SHIM:
             can |= {Need.SHIM, Need.VARIABLES, *ALONE} - (set() if is_isolated else {Need.EXACT_ROOT})
             can |= {Need.OWN_NETWORK} if is_isolated and about.get("network", "none") == "none" else set()
+            can |= {Need.UNISOLATED} if server.process else set()
             can |= {Need.EXECD_DIALECT} if about.get("dialect") == "execd" else set()
             if about.get("ignored") == ["all"]:
                 can.add(Need.IGNORES)

@@ -133,8 +133,8 @@ class Player:
         # Only alone can a scenario tell that a list of commands is exactly right.
         lists = Need.UNSHARED in target.capabilities and any(call.id == LISTS_COMMANDS for call in calls)
         alone = lists or not needs.isdisjoint(ALONE)
-        if alone and target.running.bare:
-            async with self.connection.another(scenario.server_env) as server:
+        if (alone and target.running.bare) or Need.UNISOLATED in needs:
+            async with self.connection.another(scenario) as server:
                 return await Workspace(target, server, self._router, alone=True).play(scenario, calls, plan)
         return await Workspace(target, target.running, self._router, alone=alone).play(scenario, calls, plan)
 

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from adx_conformance.scenarios.scenario import RECORDED_VARIABLES, ROOT
+from adx_conformance.scenarios.scenario import RECORDED_VARIABLES, ROOT, Need, Scenario
 from adx_conformance.values.errors import CannotRun
 from adx_conformance.values.processes import as_child
 
@@ -23,6 +23,10 @@ START_SECONDS = 60
 STOP_SECONDS = 15
 POLL_SECONDS = 0.005
 MEMORY_FOLDER, MIN_FREE_BYTES = "/dev/shm", 2 * 2**30
+READ_ONLY_SANDBOX = (
+    *("bwrap", "--unshare-pid", "--die-with-parent"),
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+)
 # Runs inside execd's sandbox, and hands out sockets of its network, which is how the harness gets in.
 DOORMAN = """
 import os, signal, socket, sys
@@ -144,10 +148,14 @@ class Process:
         self._folder.cleanup()
 
 
-def shim(dialect: str, isolation: str | None) -> Process:
+def shim(dialect: str, isolation: str | None, scenario: Scenario | None = None) -> Process:
     isolation = isolation or ("bubblewrap" if has_bubblewrap() else "none")
-    process = Process("the shim", isolated=isolation == "bubblewrap")
-    command = [sys.executable, "-m", "adx_shim", "serve", "--bind", f"127.0.0.1:{process.port}"]
+    process, command = Process("the shim", isolated=isolation == "bubblewrap"), []
+    if scenario and Need.UNISOLATED in scenario.needs and process.isolated:
+        # The whole shim goes into one sandbox, in place of each of its environments.
+        isolation = "none"
+        command += [*READ_ONLY_SANDBOX, "--bind", *[process.folder] * 2, "--setenv", "TMPDIR", process.folder]
+    command += [sys.executable, "-m", "adx_shim", "serve", "--bind", f"127.0.0.1:{process.port}"]
     command += ["--dialect", dialect, "--isolation", isolation, "--state-dir", f"{process.folder}/state"]
     # The caller's own settings for a shim or a yr cluster must not steer this one.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("ADX_", "YR"))}
@@ -171,20 +179,11 @@ def execd(binary: Path, isolation: str | None, limits: Mapping[str, str] | None 
         process.start([str(binary)], variables)
         return process
     # It can write only to a /tmp of its own.
-    mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--dir", ROOT]
+    mounts = ["--tmpfs", "/tmp", "--dir", ROOT]
     # That would hide a binary under /tmp, or the Python and the packages that a wrapper script runs.
     for needed in (binary, Path(sys.prefix), Path(sys.base_prefix), Path(__file__)):
         mounts += ["--ro-bind", *[str(Path(*needed.parts[:3]))] * 2] * needed.is_relative_to("/tmp")
     user = ["--unshare-user", "--uid", "65534", "--gid", "65534", "--cap-drop", "ALL"]
-    sandbox = [
-        "bwrap",
-        "--unshare-pid",
-        "--unshare-net",
-        "--die-with-parent",
-        *user,
-        *mounts,
-        "--chdir",
-        ROOT,
-    ]
+    sandbox = [*READ_ONLY_SANDBOX, "--unshare-net", *user, *mounts, "--chdir", ROOT]
     process.start([*sandbox, str(binary)], variables, doorman=len(sandbox))
     return process

@@ -1,13 +1,13 @@
 """A target: a live or recorded server, what it supports, and to whose authority it is held."""
 
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
-from adx_conformance.scenarios.scenario import WHY_SKIPPED, Need
+from adx_conformance.scenarios.scenario import WHY_SKIPPED, Need, Scenario
 from adx_conformance.targets.exchange import Exchange
 from adx_conformance.targets.processes import Process
 from adx_reports.record import Authority
@@ -60,8 +60,8 @@ class Target(Struct, kw_only=True, eq=False):
     # Where the user said that it is, and the image for its environments.
     url: str | None = None
     image: str | None = None
-    # For a server that the harness owns: starts one, with lower limits if any are given.
-    launch: Callable[[Mapping[str, str]], Process] | None = None
+    # For a server that the harness owns: starts one, as the given scenario needs it.
+    launch: Callable[[Scenario | None], Process] | None = None
     live: bool = True
     server: Server | None = None
     # What the run has learnt: operations that have succeeded, those that it gave up on, setups that do not

@@ -41,6 +41,7 @@ def _limit(variable: str, ours: float) -> int:
 _MAX_OUTPUT_BYTES = _limit("EXECD_COMMAND_OUTPUT_LIMIT_BYTES", limits.MAX_COMMAND_OUTPUT_BYTES)
 _MAX_COMMANDS = _limit("EXECD_COMMAND_REGISTRY_MAX_RECORDS", limits.MAX_COMMANDS)
 _TTL_SECONDS = _limit("EXECD_COMMAND_RESULT_TTL_SECS", limits.COMMAND_TTL_SECONDS)
+_MAX_EXPIRED_IDS = _limit("EXECD_COMMAND_EXPIRED_MAX_RECORDS", limits.MAX_EXPIRED_IDS)
 
 
 def _now_ms() -> int:
@@ -185,7 +186,7 @@ class _Registry:
                 self.expired[oldest] = None
                 del self._retired[oldest], self.commands[oldest]
                 self._retained_bytes -= size
-                if len(self.expired) > limits.MAX_EXPIRED_IDS:
+                if len(self.expired) > _MAX_EXPIRED_IDS:
                     self.expired.popitem(last=False)
 
     def find(self, command_id: str | None, pid: int) -> _Command | None:
