@@ -289,6 +289,7 @@ def test_the_socket_needs_its_secret_and_a_new_one_replaces_it(execd_shim):
             connect(address + path, proxy=None, origin="http://localhost")
 
         with connect(address + path, proxy=None) as old:
+            # It sends no hello, and is served after a short wait.
             sandbox.call("process.start", command=get("/"), command_id="cut")
             asked = json.loads(old.recv(20))
             with connect(address + path, proxy=None) as new:
@@ -329,6 +330,33 @@ def test_the_socket_says_what_is_wrong_with_a_handshake_or_a_message(execd_shim)
             with pytest.raises(ConnectionClosed) as closed:
                 channel.recv(20)
         assert closed.value.rcvd.code == 1009
+
+
+def test_requests_that_were_not_sent_yet_wait_for_the_next_socket_and_its_terms(execd_shim):
+    result = decoded(execd_shim.http.post(ENVIRONMENTS, json={"tunnel": {"enabled": True}}))
+    address = f"ws://{execd_shim.address}{result['tunnel']['path']}"
+    hello = json.dumps({"type": "hello", "protocol_version": 2, "resume": True, "max_inflight": 1})
+    # The 100 shows that the shim has the request. It is too large for version 1.
+    upload = (
+        "import socket; s = socket.create_connection(('127.0.0.1', 8766)); "
+        r"s.sendall(b'PUT /queued HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\n"
+        r"Content-Length: 9000000\r\n\r\n'); s.recv(99); open('queued', 'w'); s.sendall(bytes(9000000))"
+    )
+    with Sandbox(execd_shim, result["environmentId"]) as sandbox:
+        with connect(address, proxy=None) as old:
+            old.send(hello)
+            assert json.loads(old.recv(20))["type"] == "hello"
+            sandbox.call("process.start", command=get("/sent"), command_id="sent")
+            assert json.loads(old.recv(20))["path"] == "/sent"
+            sandbox.call("process.start", command=python(upload), command_id="queued")
+            eventually(lambda: sandbox.call("file.exists", path="queued")["exists"])
+            old.close(1001)
+        assert status_of(sandbox.call("process.wait", command_id="sent")["stdout"]) == 502
+        with connect(address, proxy=None) as new:
+            assert json.loads(new.recv(20))["type"] == "error"
+            new.send(hello)
+            assert json.loads(new.recv(20))["type"] == "hello"
+            assert json.loads(new.recv(20)).items() >= {"type": "http_req_begin", "path": "/queued"}.items()
 
 
 def test_the_tunnel_outlives_a_pause_a_reload_and_a_restart(new_shim, outside):

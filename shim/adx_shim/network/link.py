@@ -24,6 +24,8 @@ MAX_REQUESTS = 10
 # One socket carries everything, so a reader that stays this far behind for this long is dropped.
 _BACKLOG_FRAMES = 48
 _BACKLOG_SECONDS = 5
+# The official client says hello as soon as it has connected. Another may never.
+_HELLO_SECONDS = 1
 
 _REQUEST_DATA = 1
 _LAST, _HAS_OFFSET = 1, 2
@@ -66,13 +68,15 @@ class Link:
     def __init__(self, send: Callable[[str | bytes], Awaitable[None]]) -> None:
         # None in version 1.
         self.terms: Terms | None = None
-        self.turns = asyncio.Semaphore(MAX_REQUESTS)
         self.closed = asyncio.Event()
         # Whether the client closed the socket on purpose, and will not be back.
         self.parted = False
         # What the client was still working on when the socket closed. It carries on unless it is told.
         self.abandoned: list[str] = []
         self._send = send
+        self._turns = asyncio.Semaphore(MAX_REQUESTS)
+        self._greeted = asyncio.Event()
+        asyncio.get_running_loop().call_later(_HELLO_SECONDS, self._greeted.set)
         self._exchanges: dict[str, Exchange] = {}
 
     async def take(self, message: str | bytes) -> None:
@@ -84,6 +88,7 @@ class Link:
             await self.send("pong", frame.id, timestamp=frame.timestamp)
         elif frame.type == "hello":
             await self._agree(msgspec.json.decode(message, type=Terms))
+            self._greeted.set()
         elif frame.type in ("http_resp_begin", "ws_connected"):
             await self.cancel([frame.id])
 
@@ -112,6 +117,13 @@ class Link:
                 exchange.fail("its client disconnected")
 
     @contextlib.asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Wait for the terms, which say how a request is sent, and for room. It may close meanwhile."""
+        await self._greeted.wait()
+        async with self._turns:
+            yield
+
+    @contextlib.asynccontextmanager
     async def exchange(self) -> AsyncIterator["Exchange"]:
         """A request or a WebSocket. The client is told to drop one that is left before it is `settled`."""
         exchange = Exchange(self)
@@ -132,7 +144,7 @@ class Link:
         if theirs.resume and terms.protocol_version == 2 and min(bounds) > 0 and not self.terms:
             await self.send("hello", "", **msgspec.structs.asdict(terms))
             self.terms = terms
-            self.turns = asyncio.Semaphore(min(MAX_REQUESTS, terms.max_inflight))
+            self._turns = asyncio.Semaphore(min(MAX_REQUESTS, terms.max_inflight))
 
 
 class Exchange:

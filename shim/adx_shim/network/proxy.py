@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import http.client
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import h11
@@ -74,13 +74,25 @@ async def _forward(
     )
     if caller.state.they_are_waiting_for_100_continue:
         await caller.send(h11.InformationalResponse(status_code=100, headers=[], reason="Continue"))
-    async with link.turns, link.exchange() as exchange:
+    async with _in_turn(link, find_link) as exchange:
         early = None
         if exchange.terms and (length is None or length > _INLINE_BYTES):
             early = await _Upload(exchange, exchange.terms).run(caller, head, length)
         else:
             await exchange.send("http_req", **head, body=await _whole_body(caller))
         return await streams.first_of(_answer(caller, exchange, early), _departure(caller))
+
+
+@contextlib.asynccontextmanager
+async def _in_turn(link: Link, find_link: Callable[[], Awaitable[Link]]) -> AsyncIterator[Exchange]:
+    """A request that has not been sent when its socket drops can go on the next one."""
+    while True:
+        async with link.turn():
+            if not link.closed.is_set():
+                async with link.exchange() as exchange:
+                    yield exchange
+                return
+        link = await find_link()
 
 
 async def _whole_body(caller: Conversation) -> bytearray:
