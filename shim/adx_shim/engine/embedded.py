@@ -50,8 +50,6 @@ log = logging.getLogger(__name__)
 class Embedded:
     """An environment is its files. Its guest can be started again at any time."""
 
-    saves_while_paused = True
-
     def __init__(self, isolation: Unconfined, limiter: Limiter, images: Images) -> None:
         self.limit_mechanism = limiter.mechanism
         self.network = isolation.network
