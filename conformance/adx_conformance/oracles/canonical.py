@@ -14,7 +14,7 @@ from adx_conformance.values import pointers
 
 # Bash turns bracketed paste on and off around each prompt, unless TERM is dumb.
 TERMINAL_MODES = re.compile(r"\x1b\[\?2004(?:h|l\r?)")
-SHELL_FRAMING = re.compile(r"(?:echo )?__[A-Z]+_DONE_\S*__\n?|__[A-Z]+_PROMPT__ ?")
+SHELL_FRAMING = re.compile(r"echo __[A-Z]+_DONE_\S*__\n?|__[A-Z]+_(?:DONE_\S*__\n?|PROMPT__ ?)")
 
 
 def canonical(call: Call, answer: Answer, calls: Sequence[Call]) -> Answer:
