@@ -3,12 +3,18 @@ import pytest
 from adx_conformance.contract.load import load
 from adx_conformance.operations.calls import Router
 from adx_conformance.scenarios import library
+from canned import judging
 from live_servers import aimed_at, one_round, running_shim, running_small_server
 
 
 @pytest.fixture(scope="session")
 def router():
     return Router(load([]))
+
+
+@pytest.fixture(scope="session")
+def trial(router):
+    return judging(router)
 
 
 @pytest.fixture(scope="session")

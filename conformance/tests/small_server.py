@@ -229,6 +229,8 @@ class Environment:
     def launch(self, name, args, deadline, **how):
         cwd = os.path.join(self.cwd, args.get("cwd") or args.get("working_dir") or "")
         variables = {**self.variables, **(args.get("env") or {}), **(args.get("envs") or {})}
+        if bug("exec-drops-env"):
+            variables = {**self.variables, **(args.get("envs") or {})}
         return Command(name, args.get("command") or args.get("cmd", ""), cwd, variables, deadline, **how)
 
     def find(self, command_id=None, pid=None):
@@ -263,9 +265,13 @@ class Environment:
     def process_poll(self, wait_timeout=0, **who):
         command = self.find(**who)
         command.done.wait(min(wait_timeout, threading.TIMEOUT_MAX))
-        return command.record(by_pid="command_id" not in who)
+        record = command.record(by_pid="command_id" not in who)
+        if bug("poll-drains"):
+            command.output[0].clear()
+        return record
 
-    process_get = process_poll
+    def process_get(self, **who):
+        return self.find(**who).record(by_pid="command_id" not in who)
 
     def process_wait(self, timeout=threading.TIMEOUT_MAX, **who):
         command = self.find(**who)
@@ -302,6 +308,7 @@ class Environment:
 
     def process_list(self):
         records = [command.record() for command in list(self.commands.values())[::-1]]
+        records = [record for record in records if record["running"] or not bug("processes-only-running")]
         if bug("processes-lack-signal"):
             records = [{k: v for k, v in r.items() if k != "exit_signal" or v} for r in records]
         return {"processes": records}
@@ -370,7 +377,9 @@ class Environment:
         root, hits, seen, end = self.at(path), [], 0, time.monotonic() + timeout_ms / 1000
         try:
             for seen, found in enumerate(walk(root, depth) if os.path.isdir(root) else (), 1):
-                if matches(found, pattern) and not any(matches(found, glob) for glob in exclude_patterns):
+                above = [found, *map(str, Path(found).parents if bug("search-prunes") else ())]
+                is_excluded = any(matches(each, glob) for each in above for glob in exclude_patterns)
+                if matches(found, pattern) and not is_excluded:
                     hits.append(describe(found))
                 if seen > max_entries or (len(hits) > max_results and not bug("search-partial")):
                     return failure("RESOURCE_EXHAUSTED", "more than was allowed for")
@@ -397,6 +406,12 @@ class Environment:
         if bug("rename-missing-crashes") and not os.path.lexists(self.at(old_path)):
             raise KeyError(old_path)
         os.rename(self.at(old_path), self.at(new_path))
+        if (
+            bug("rename-copies")
+            and os.path.isfile(self.at(new_path))
+            and not os.path.lexists(self.at(old_path))
+        ):
+            shutil.copy2(self.at(new_path), self.at(old_path), follow_symlinks=False)
         return self.file_stat(new_path)
 
     def file_mkdir(self, path):
@@ -584,7 +599,8 @@ class Handler(BaseHTTPRequestHandler):
                 load_contract()
             environments["bare"].commands.clear()
             return 200, {}, {}
-        if TOKEN not in (bearer, self.headers.get("X-Auth")):
+        is_open = bug("download-needs-no-token") and path.endswith("/download")
+        if TOKEN not in (bearer, self.headers.get("X-Auth")) and not is_open:
             raise Refusal(401, "who goes there?", "STRANGER")
         match [unquote(part) for part in path.split("/")[1:]]:
             case ["api", "environment", "v1", "environments", *route]:

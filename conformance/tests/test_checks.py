@@ -10,7 +10,6 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from adx_conformance.operations.calls import violations
 from adx_conformance.oracles.model.filesystem import Filesystem, Refused
@@ -19,27 +18,20 @@ from adx_conformance.scenarios import library, tree
 from adx_conformance.scenarios.scenario import (
     ROOT,
     ROOT_GROWTH,
-    Answer,
     Origin,
     Request,
-    Scenario,
     invoke,
 )
 from adx_conformance.targets.client import Reply
-from adx_conformance.targets.exchange import recorded
-from adx_conformance.targets.target import AS_DESIGNED, LIKE_EXECD, Kind, Server, Target
+from adx_conformance.targets.target import Server
 from adx_conformance.targets.translation import Translation
 from adx_conformance.targets.workspace import Workspace
 from adx_conformance.values import pointers
 from adx_conformance.values.difference import compare, same
 from adx_conformance.verdict import allowlist
 from adx_conformance.verdict.judge import Judge, recorded_target
+from canned import JSON, TARGETS
 
-TARGETS = {
-    "py": Target(name="py", kind=Kind.SHIM, authorities=AS_DESIGNED),
-    "execd": Target(name="execd", kind=Kind.EXECD, authorities=LIKE_EXECD),
-}
-JSON = {"content-type": "application/json"}
 ENTRY = {
     "name": "f",
     "path": "/tmp/ws/f",
@@ -54,25 +46,6 @@ documents = st.recursive(
         st.lists(inner, max_size=3) | st.dictionaries(st.text("ab/~", max_size=2), inner, max_size=3)
     ),
 )
-
-
-@pytest.fixture(scope="module")
-def trial(router):
-    """The judgement when py and execd give these (status, body) to these steps."""
-    judge = Judge(router, ORACLES, allowlist.Allowlist(allowlist.load()), None)
-
-    def judged(steps, origin=Origin.WRITTEN, **answers):
-        scenario, playbacks = Scenario(id="test", origin=origin, steps=steps), {}
-        calls = router.calls(scenario)
-        for name, given_answers in answers.items():
-            answered = [
-                replace(step, response=Answer(status=status, headers=JSON, json=body))
-                for step, (status, body) in zip(steps, given_answers, strict=True)
-            ]
-            playbacks[TARGETS[name]] = recorded(replace(scenario, steps=answered), calls, router)
-        return judge.judge(scenario, calls, playbacks)
-
-    return judged
 
 
 @pytest.fixture

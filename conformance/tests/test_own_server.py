@@ -25,8 +25,14 @@ BUGS = {
     "rename-missing-crashes": "file.rename",
     "commit-ignores-size": "commitUpload",
     "range-end-exclusive": "downloadFile",
+    "exec-drops-env": "process.exec",
+    "poll-drains": "process.poll",
+    "processes-only-running": "process.list",
+    "search-prunes": "file.search",
+    "rename-copies": "file.rename",
+    "download-needs-no-token": "downloadFile",
 }
-QUICK = {"kill-exited-true", "range-end-exclusive"}
+QUICK = {"kill-exited-true"}
 
 
 def test_it_passes_with_no_allowlist_and_the_rest_is_not_implemented(small, tmp_path):
@@ -65,6 +71,17 @@ def test_one_cause_is_one_finding_and_two_are_two_with_the_worse_first(small, tm
     ], outcome.text
     assert outcome.new[0]["pointers"] == ["/entries/*/permissions", "/permissions"]
     assert outcome.record["targets"][0]["score"] == {"clean": 0, "supported": 3}
+
+
+def test_a_shrunk_finding_keeps_the_answers_of_the_others(small, execd_dialect, tmp_path):
+    small.switch("range-end-exclusive")
+    outcome = gate(small.target, *aimed_at(execd_dialect), *only("downloadFile"), out=tmp_path)
+    (finding,) = outcome.new
+    assert (finding["scenario"].startswith("generated/"), finding["earlier"]) == (True, [])
+    wrong, right, recorded = (
+        finding["answers"][name]["body"] for name in ("small", "py", "execd (recorded, before shrinking)")
+    )
+    assert wrong != right == recorded
 
 
 def test_only_says_nothing_of_the_operations_that_prepare_or_probe(small, tmp_path):
@@ -115,6 +132,7 @@ def test_three_servers_are_three_columns(small, shim, execd_dialect, tmp_path, m
     coverage = outcome.operation("file.stat")["coverage"]
     assert all(coverage[name]["succeeded"] > 100 for name in ("py", "small", "my-other"))
     (wrong,) = [each for each in outcome.new if each["check"] == "value"]
+    assert wrong["answers"].keys() >= {"py", "small", "my-other"}
     assert wrong["target"] == "small"
     header = next(
         line for line in (tmp_path / "report.md").read_text().split("\n") if "| Operation |" in line

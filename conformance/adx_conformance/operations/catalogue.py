@@ -34,6 +34,10 @@ def _exists(args: Args) -> list[Step]:
     return [invoke("file.exists", path=args["path"])]
 
 
+def _moved(args: Args) -> list[Step]:
+    return [*_read_back(args), *_exists({"path": args["old_path"]})]
+
+
 def _wait(args: Args) -> list[Step]:
     named = "command_id" in args
     return [invoke("process.wait", command_id=args["command_id"], timeout=MAX_WAIT)] if named else []
@@ -142,7 +146,7 @@ SPECS = (
     _writes(id="file.write_chunk", fit=_fit_chunk),
     _writes(id="file.mkdir", shown_by=_exists),
     _writes(id="file.remove", names=Names.ENTRY, shown_by=_exists),
-    _writes(id="file.rename", names=Names.ENTRY, family="entries"),
+    _writes(id="file.rename", names=Names.ENTRY, family="entries", shown_by=_moved),
     _writes(id="uploadFile"),
     _writes(id="commitUpload", requires=Requires.UPLOAD),
     # The commands of the vocabulary change nothing.

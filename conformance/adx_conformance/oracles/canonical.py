@@ -1,4 +1,4 @@
-"""Puts what has many right spellings into one: an archive, terminal text, the order of commands, events."""
+"""Puts what has many right spellings into one: an archive, hex, terminal text, orders, events."""
 
 import io
 import re
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from adx_conformance.operations.calls import Call
 from adx_conformance.operations.spec import Area
-from adx_conformance.scenarios.scenario import Answer
+from adx_conformance.scenarios.scenario import HEX, Answer
 from adx_conformance.values import pointers
 
 # Bash turns bracketed paste on and off around each prompt, unless TERM is dumb.
@@ -25,6 +25,9 @@ def canonical(call: Call, answer: Answer, calls: Sequence[Call]) -> Answer:
         )
     if not isinstance(json, dict):
         return answer
+    is_hex = call.id == "file.read_chunk" or (call.id == "file.read" and call.args.get("binary") is True)
+    if is_hex and isinstance(data := json.get("data"), str) and data != data.lower() and HEX.fullmatch(data):
+        return replace(answer, json=json | {"data": data.lower()})
     if call.spec.area is Area.SHELLS and isinstance(text := json.get("stdout"), str):
         commands = (
             str(other.args["command"])

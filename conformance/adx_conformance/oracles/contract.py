@@ -57,7 +57,9 @@ class Delivery(Oracle):
         is_expected = exchange.step.expect and answer.status in exchange.step.expect.statuses
         # That is how a server refuses a setting that it cannot apply.
         is_refusal = answer.status == 501 and exchange.call.spec.area is Area.LIFECYCLE
-        if answer.status >= 500 and not (is_expected or is_refusal):
+        # And that is the contract's word for an environment that is gone. Whether it is, others judge.
+        is_gone = answer.status == 503 and pointers.resolve(answer.json, "/error/code") == "ENV_UNAVAILABLE"
+        if answer.status >= 500 and not (is_expected or is_refusal or (is_gone and not exchange.violations)):
             return Ruling([Difference("server-error", "", answer.status, wanted="no 5xx")])
         if not exchange.violations or answer.status >= 400:
             return Ruling(()) if exchange.violations else None
@@ -90,7 +92,7 @@ def _content(call: Call, answer: Answer, response: Response) -> Iterator[Differe
     kind = media_type(answer.headers)
     if not response.content:
         return
-    if call.args.get("type") == "tar" and answer.body_hex == "" and answer.succeeded:
+    if call.args.get("type") == "tar" and answer.body_hex == "" and answer.status == 200:
         yield Difference("schema", "", "", wanted="an archive", kind=WRONG_TYPE)
     if kind not in response.content:
         yield Difference("content-type", "", kind or UNSET, wanted=" or ".join(response.content))

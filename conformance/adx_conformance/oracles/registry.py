@@ -5,7 +5,7 @@ from adx_conformance.oracles.envelope import Envelope
 from adx_conformance.oracles.expectations import Written
 from adx_conformance.oracles.model.world import Model
 from adx_conformance.oracles.oracle import Oracle
-from adx_conformance.oracles.peer import Peer, Recording
+from adx_conformance.oracles.peer import HexCase, Peer, Recording
 from adx_conformance.oracles.request_ids import RequestIds
 
 ORACLES: tuple[type[Oracle], ...] = (
@@ -18,4 +18,5 @@ ORACLES: tuple[type[Oracle], ...] = (
     Model,
     Peer,
     Recording,
+    HexCase,
 )

@@ -10,6 +10,7 @@ from adx_conformance.run.runner import Runner
 from adx_conformance.scenarios.scenario import Origin, Scenario, Step
 from adx_conformance.values import pointers
 from adx_conformance.verdict.findings import Group
+from adx_conformance.verdict.judge import Trial
 
 # Text that only is stored or matched, so that half of it is as harmless as the whole.
 SHORTENED = {"data", "pattern"}
@@ -20,6 +21,23 @@ SLOW_SECONDS = 2
 
 
 async def shrink(runner: Runner, group: Group, deadline: float) -> None:
+    first = group.example, group.trial
+    await _shrink(runner, group, deadline)
+    if group.trial is not first[1]:
+        group.unshrunk = first
+        # The tries were only for the target at fault. A report shows what the others say too.
+        if any(target.live and target.name not in group.trial.playbacks for target in runner.plan.targets):
+            _adopt(group, await runner.attempt(group.trial.scenario))
+
+
+def _adopt(group: Group, trial: Trial) -> None:
+    for found in trial.new:
+        if found.cause == group.key.cause and found.step is not None:
+            group.example, group.trial = found, trial
+            return
+
+
+async def _shrink(runner: Runner, group: Group, deadline: float) -> None:
     scenario, target = group.trial.scenario, group.example.target
     is_stopping = group.trial.playbacks[target].trouble or group.flaky
     if scenario.origin is not Origin.GENERATED or group.example.step is None or is_stopping:
@@ -37,10 +55,7 @@ async def shrink(runner: Runner, group: Group, deadline: float) -> None:
             return
         tried.append(candidate)
         trial = await runner.attempt(candidate, [target])
-        for found in trial.new:
-            if found.cause == group.key.cause and found.step is not None:
-                group.example, group.trial = found, trial
-                break
+        _adopt(group, trial)
         if trial.playbacks[target].seconds > SLOW_SECONDS:
             return
 

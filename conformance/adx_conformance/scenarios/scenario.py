@@ -173,7 +173,8 @@ class Answer(Record, frozen=True, kw_only=True):
             return False
         json, result = self.json, self.result
         return not (
-            (isinstance(json, dict) and json.get("error"))
+            # The error in a command's record is the command's, and not the request's.
+            (isinstance(json, dict) and json.get("error") and "state_version" not in json)
             or (isinstance(result, dict) and result.get("error"))
         )
 

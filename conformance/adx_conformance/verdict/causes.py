@@ -92,6 +92,8 @@ def cause_of(
             )
         elif difference.pointer:
             scope = call.spec.family or scope
+    elif check == "status" and difference.expected == 401 and answer.succeeded:
+        scope, kind = EVERYWHERE, "needs no token"
     elif check in {"status", "server-error"} or (
         check == "value"
         and difference.pointer == "/error"
@@ -169,6 +171,16 @@ def _of_value(difference: Difference) -> str:
     ):
         return way
     return "cut short" if len(expected) > LONG_TEXT and expected.startswith(got) else ""
+
+
+def slip_of(difference: Difference) -> tuple[str, int] | None:
+    """The end at which a text is too short or too long, and by how much, if nothing else is wrong with it."""
+    got, expected = difference.got, difference.expected
+    if not (isinstance(got, str) and isinstance(expected, str)):
+        return None
+    short, long = sorted((got, expected), key=len)
+    end = "end" if long.startswith(short) else "start" if long.endswith(short) else None
+    return (end, len(got) - len(expected)) if end else None
 
 
 def _type_of(value: object) -> str:

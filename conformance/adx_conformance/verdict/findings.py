@@ -9,7 +9,7 @@ from msgspec import Struct
 from adx_conformance.scenarios.scenario import Origin
 from adx_conformance.values import pointers
 from adx_conformance.values.difference import ENTRIES
-from adx_conformance.verdict.causes import SHAPES, Cause
+from adx_conformance.verdict.causes import SHAPES, Cause, fact_of, slip_of
 from adx_conformance.verdict.judge import Observation, Trial
 from adx_reports.record import Evidence, Harm
 
@@ -39,7 +39,12 @@ class Group(Struct, kw_only=True, eq=False):
     companions: set[Cause] | None = None
     # For an effect: what its differences would be, were the probes at fault.
     direct: set[Cause] = set()
+    slips: set[tuple[str, int] | None] = set()
+    # Each of its requests was valid, and one that a server has to refuse all the same.
+    of_refusals: bool = True
     flaky: bool = False
+    # The example as it was first seen, if it has been shrunk since.
+    unshrunk: tuple[Observation, Trial] | None = None
     # Groups that are only other signs of this one.
     members: list["Group"] = []
 
@@ -70,6 +75,24 @@ def _rank(found: Observation, trial: Trial) -> tuple[object, ...]:
     )
 
 
+def _is_same_fault(group: Group, leader: Group) -> bool:
+    """Whether two kinds of one check in one place differ only by the data that met the fault."""
+    cause, other = group.key.cause, leader.key.cause
+    if (cause.scope, cause.check) != (other.scope, other.check):
+        return False
+    if cause.check == "server-error":
+        # An error that nothing catches has the words of whatever raised it.
+        opening, others = cause.kind.split()[:-1], other.kind.split()[:-1]
+        return (group.of_refusals and leader.of_refusals) or (len(opening) > 2 and opening == others)
+    # A value that is wrong in any way is now and then wrong only in its white space.
+    if cause.kind == f"{other.kind}, white space" and leader.steps >= group.steps:
+        return True
+    # The byte that is lost may happen to be a space, or part of a character.
+    is_same_fact = fact_of(group.example.difference) == fact_of(leader.example.difference)
+    is_of_text = cause.check in {"value", "effect"} and is_same_fact
+    return is_of_text and None not in group.slips and not group.slips.isdisjoint(leader.slips)
+
+
 class Findings:
     def __init__(self, harms: Mapping[str, Harm]) -> None:
         self.groups: dict[Key, Group] = {}
@@ -88,6 +111,8 @@ class Findings:
                 group.count += 1
                 group.operations.add(found.operation)
                 group.pointers.add(pointers.generalise(found.difference.pointer))
+                group.slips.add(slip_of(found.difference))
+                group.of_refusals &= found.should_fail and not found.exchange.violations
                 group.direct |= {found.direct} if found.direct else set()
             if found.is_new:
                 by_step[found.target, found.step if found.probed is None else found.probed].add(found.cause)
@@ -144,9 +169,8 @@ class Findings:
             return True
         if cause.check == "setup":
             return cause.scope in leader.operations
-        # A value that is wrong in any way is now and then wrong only in its white space.
-        if (other.scope, other.check, f"{other.kind}, white space") == (cause.scope, cause.check, cause.kind):
-            return leader.steps >= group.steps
+        if _is_same_fault(group, leader) and self._order(leader) < self._order(group):
+            return True
         if other not in (group.companions or ()) or cause in leader.direct:
             return False
         if cause.check == "recording":

@@ -35,6 +35,8 @@ class Observation(Struct, frozen=True, kw_only=True):
     # False where the target is not held to the difference's authority.
     binding: bool = True
     matches: Sequence[Match] = ()
+    # The right answer is known, and is a failure.
+    should_fail: bool = False
     # For an effect: the step that had it, and what the difference is if the probe itself is at fault.
     probed: int | None = None
     direct: Cause | None = None
@@ -189,6 +191,7 @@ class Judge:
             step=turn.index,
             exchange=turn.exchange,
             binding=binding,
+            should_fail=bool(right and not right.succeeded),
             matches=self._allowlist.matches(target.name, operation, difference, context) if binding else (),
         )
 

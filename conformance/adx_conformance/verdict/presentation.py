@@ -39,13 +39,8 @@ def as_finding(
     answers = {
         name: _answer(made.answer) for name, made in (exchanges | {found.target: found.exchange}).items()
     }
-    if (
-        EXECD not in answers
-        and trial.reference
-        and found.step is not None
-        and found.step in trial.reference.turns
-    ):
-        answers[f"{EXECD} (recorded)"] = _answer(trial.reference.turns[found.step].exchange.answer)
+    if EXECD not in answers:
+        answers |= _recorded_answer(group)
     earlier = [
         made for made in trial.playbacks[found.target].steps[: found.step or 0] if isinstance(made, Exchange)
     ]
@@ -83,6 +78,15 @@ def as_finding(
         scenario=trial.scenario.id,
         evidence=group.evidence,
     )
+
+
+def _recorded_answer(group: Group) -> dict[str, record.Answer]:
+    """execd was recorded on the whole case, so beside a shrunk one its answer says so."""
+    found, trial = group.unshrunk or (group.example, group.trial)
+    if not (trial.reference and found.step is not None and found.step in trial.reference.turns):
+        return {}
+    label = "recorded, before shrinking" if group.unshrunk else "recorded"
+    return {f"{EXECD} ({label})": _answer(trial.reference.turns[found.step].exchange.answer)}
 
 
 def _request(request: Request, router: Router, is_bare: bool) -> record.Request:

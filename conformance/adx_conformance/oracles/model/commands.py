@@ -87,8 +87,7 @@ class Commands:
         if call.id == "process.start":
             return usual(self._start(call.args, answer, system), _is_ambiguous(call.args))
         if call.id == "process.list":
-            every, running = self._listed(running_only=False), self._listed(running_only=True)
-            return success(processes=Usual(every, running))
+            return success(processes=Loose("every command that was started", self._are_all_in))
         args, by_pid = call.args, "command_id" not in call.args
         by_identity = (
             command for command in self._commands.values() if by_pid and command.pid == args["pid"]
@@ -124,16 +123,9 @@ class Commands:
             raise Unpredictable("a start that failed may or may not leave a record")
         return optional(started, not line)
 
-    def _listed(self, *, running_only: bool) -> Loose:
-        wanted = [name for name, command in self._commands.items() if not (running_only and command.ending)]
-
-        def has_all(listed: object) -> bool:
-            ids = (
-                [pointers.resolve(item, "/command_id") for item in listed] if isinstance(listed, list) else []
-            )
-            return all(ids.count(name) == 1 for name in wanted)
-
-        return Loose(f"every command that {'is running' if running_only else 'was started'}", has_all)
+    def _are_all_in(self, listed: object) -> bool:
+        ids = [pointers.resolve(item, "/command_id") for item in listed] if isinstance(listed, list) else []
+        return all(ids.count(name) == 1 for name in self._commands)
 
 
 def _on_command(command: Command, call: Call, answer: Answer) -> Expectation | None:

@@ -31,11 +31,33 @@ class Files:
         self.parts: dict[tuple[str, str], bytes] = {}
         # Something was changed in a way that the contract leaves open, so the rest is execd's word.
         self.unsure = False
+        # Directories that a refused request may have made on its way, or not.
+        self.doubtful: frozenset[str] = frozenset()
+        self.committed: frozenset[tuple[str, str]] = frozenset()
 
     def copy(self) -> "Files":
         twin = Files(self.system.nodes, self.now)
         twin.parts, twin.unsure = dict(self.parts), self.unsure
+        twin.doubtful, twin.committed = self.doubtful, self.committed
         return twin
+
+    def refuse(self, call: Call, tried: "Files") -> None:
+        """Note the parents that the refused request has made in `tried`, where the model played it."""
+        made = tried.system.nodes.keys() - self.system.nodes.keys()
+        self.doubtful |= {key for key in made if any(_is_below(place, key) for place in self._places(call))}
+
+    def is_in_doubt(self, call: Call) -> bool:
+        """Whether such a directory bears on the whole answer. In a listing it is only one entry."""
+        is_of_tree = call.id in {"file.search", "file.remove", "file.rename", "downloadFile"}
+        return any(
+            place == key or (is_of_tree and _is_below(key, place))
+            for key in self.doubtful - self.system.nodes.keys()
+            for place in self._places(call)
+        )
+
+    def _places(self, call: Call) -> list[str]:
+        paths = (call.args.get(name) for name in ("path", "old_path", "new_path", "cwd", "working_dir"))
+        return [self.system.approach(path) for path in paths if isinstance(path, str)]
 
     def write(self, path: str, data: bytes, *, touched: bool = True) -> None:
         node = self.system.find(path, follow=False)
@@ -54,6 +76,9 @@ class Files:
             is_open = call.id == "file.remove" or (lists and refusal.code != "FILE_NOT_FOUND")
             return optional(expectation, is_open)
         # Whose path it gives to what lies behind a link is up to the server.
+        if expectation and self.system.through_link and isinstance(json := expectation.json, dict):
+            named = {key: Usual(example_of(json[key])) for key in ("name", "path") if key in json}
+            expectation = replace(expectation, json=json | named)
         return expectation and usual(expectation, lists and self.system.detoured)
 
     def _read(self, args: Args) -> Expectation:
@@ -92,12 +117,12 @@ class Files:
         right = success(path=spelled(args["path"]), offset=Usual(offset), bytes_written=len(data), error=None)
         return optional(right, offset > len(before))
 
-    def lies_behind_link(self, entry: object) -> bool:
+    def may_be_listed(self, entry: object) -> bool:
         """The contract says that a search does not follow links, and nothing of a listing."""
-        self.system.detoured = False
+        self.system.detoured, path = False, str(pointers.resolve(entry, "/path"))
         with contextlib.suppress(Refused, Unpredictable):
-            self.system.locate(str(pointers.resolve(entry, "/path")), follow=False)
-        return self.system.detoured
+            self.system.locate(path, follow=False)
+        return self.system.detoured or self.system.approach(path) in self.doubtful - self.system.nodes.keys()
 
     def _list(self, args: Args) -> Expectation:
         return success(entries=list(self.system.walk(args["path"], args.get("depth", 1))), error=None)
@@ -161,9 +186,22 @@ class Files:
         return optional(success(error=None), len(removed) > 1)
 
     def _rename(self, args: Args) -> Expectation | None:
-        self.system.rename(args["old_path"], args["new_path"])
+        old, new, system = args["old_path"], args["new_path"], self.system
+        system.existing(old, follow=False)
+        if not system.find(posixpath.dirname(new)):
+            # execd refuses. Another server makes the parents, as for a write.
+            moved = Filesystem(system.nodes)
+            moved.make_parents(new)
+            moved.rename(old, new)
+            system.nodes = moved.nodes
+            return optional(replace(failure(), otherwise={}))
+        system.rename(old, new)
         # The answer describes the new path, which may now lead nowhere.
-        return self._stat({"path": args["new_path"]}) if self.system.find(args["new_path"]) else None
+        return self._stat({"path": new}) if system.find(new) else None
+
+
+def _is_below(key: str, other: str) -> bool:
+    return key.startswith(f"{other}/" if other else "")
 
 
 def _matches(entry: dict[str, object], globs: list[str]) -> bool:

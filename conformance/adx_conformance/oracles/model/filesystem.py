@@ -23,7 +23,7 @@ class Filesystem:
         # By path below the root, with no link in it. The root is "".
         self.nodes = {"": Node("dir"), **nodes}
         # Whether the request has met something that a server need not go through, such as a link.
-        self.detoured = False
+        self.detoured = self.through_link = False
 
     def locate(self, path: str, *, follow: bool = True) -> str:
         """The key of a path whose directory exists. The last name need not."""
@@ -43,11 +43,21 @@ class Filesystem:
             key = here if name in {"", "."} else posixpath.join(here, name)
             node = self.nodes.get(key)
             if node and node.kind == "symlink" and (pending or follow):
-                links, self.detoured = links + 1, True
+                links, self.detoured, self.through_link = links + 1, True, True
                 pending[:0] = node.data.decode().split("/")
             else:
                 here = key
         return here
+
+    def approach(self, path: str) -> str:
+        """The key that a path would have, were its missing directories made."""
+        above, name = posixpath.split(posixpath.normpath(path))
+        try:
+            return self.locate(posixpath.join(above, name))
+        except Refused:
+            return posixpath.join(self.approach(above), name)
+        except Unpredictable:
+            return ""
 
     def existing(self, path: str, *, follow: bool = True) -> str:
         key = self.locate(path, follow=follow)

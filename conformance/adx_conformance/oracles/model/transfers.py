@@ -3,6 +3,8 @@
 import posixpath
 import re
 
+from msgspec.structs import replace
+
 from adx_conformance.operations import vocabulary
 from adx_conformance.operations.calls import Call
 from adx_conformance.oracles.model.files import Files
@@ -58,12 +60,14 @@ def status(files: Files, call: Call) -> Expectation:
 def commit(files: Files, call: Call) -> Expectation:
     part = files.parts.get(key := _part(call))
     if part is None:
-        return failure(404)
+        # A server may take it for a retry.
+        return optional(replace(failure(404), otherwise={})) if key in files.committed else failure(404)
     if int(call.args.get("totalSize", len(part))) != len(part):
         return failure(409, offset=len(part))
     if files.system.find(call.args["path"], follow=False):
         raise Unpredictable("a commit over something that exists")
     files.write(call.args["path"], files.parts.pop(key))
+    files.committed |= {key}
     return success(path=Usual(call.args["path"]), size=if_present(len(part)), committed=Usual(True))
 
 

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from adx_conformance.operations.calls import Call
@@ -85,13 +86,17 @@ class Model(Oracle):
         )
         verdict = ruling(expectation, turn, "the contract's prose")
         if environment and verdict.differences and call.id == "file.list":
-            behind = environment.files.lies_behind_link
+            is_open = environment.files.may_be_listed
             found = [
-                replace(each, authority="execd") if behind(each.got) else each for each in verdict.differences
+                replace(each, authority="execd") if is_open(each.got) else each
+                for each in verdict.differences
             ]
             verdict = replace(verdict, differences=found)
-        if environment and call.spec.changes_state and expects_success(expectation) != answer.succeeded:
+        # A refusal that says what a success must hold has left the model in the state of that success.
+        is_success = expects_success(expectation) or expectation.otherwise is not UNSET
+        if environment and call.spec.changes_state and is_success != answer.succeeded:
             if before and answer.status and answer.status < 500 and not answer.succeeded:
+                before.refuse(call, environment.files)
                 environment.files = before
             else:
                 environment.lost.add(area)
@@ -132,7 +137,9 @@ class Model(Oracle):
         if area is None:
             return success(status="ok") if call.id == "runtimeHealth" else None
         environment.paused, files = False, environment.files
-        files.system.detoured = False
+        in_doubt = files.is_in_doubt(call)
+        files.system.detoured = files.system.through_link = False
+        files.unsure |= in_doubt and answer.succeeded and call.id in {"file.rename", "file.remove"}
         if area is Area.SHELLS:
             return environment.shells.expect(call)
         if area is Area.COMMANDS:
@@ -143,4 +150,4 @@ class Model(Oracle):
             expectation = TRANSFERS[call.id](files, call) if call.id in TRANSFERS else files.expect(call)
         except Refused:
             expectation = failure(ANY_REFUSAL)
-        return expectation and usual(optional(expectation, files.system.detoured), files.unsure)
+        return expectation and usual(optional(expectation, files.system.detoured), files.unsure or in_doubt)
