@@ -48,7 +48,7 @@ def test_a_crash_is_one_finding_whatever_its_words(count):
         return [(READ, expect, (500, {"error": text})) for text in texts]
 
     refusals = crashes(FAILS, "No such file or directory", "Is a directory", "Too many levels of links")
-    assert count(refusals) == 1
+    assert count(refusals + crashes(None, "Is a directory")) == 1
     assert count(crashes(Expectation(), "cannot decode byte 7", "cannot decode bytes 7 to 8")) == 1
     assert count(refusals + crashes(Expectation(), "cannot decode byte 7", "out of memory")) == 3
 

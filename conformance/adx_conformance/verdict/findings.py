@@ -40,8 +40,7 @@ class Group(Struct, kw_only=True, eq=False):
     # For an effect: what its differences would be, were the probes at fault.
     direct: set[Cause] = set()
     slips: set[tuple[str, int] | None] = set()
-    # Each of its requests was valid, and one that a server has to refuse all the same.
-    of_refusals: bool = True
+    should_fail: set[bool] = set()
     flaky: bool = False
     # The example as it was first seen, if it has been shrunk since.
     unshrunk: tuple[Observation, Trial] | None = None
@@ -83,7 +82,8 @@ def _is_same_fault(group: Group, leader: Group) -> bool:
     if cause.check == "server-error":
         # An error that nothing catches has the words of whatever raised it.
         opening, others = cause.kind.split()[:-1], other.kind.split()[:-1]
-        return (group.of_refusals and leader.of_refusals) or (len(opening) > 2 and opening == others)
+        are_refusals = True in group.should_fail and True in leader.should_fail
+        return are_refusals or (len(opening) > 2 and opening == others)
     # A value that is wrong in any way is now and then wrong only in its white space.
     if cause.kind == f"{other.kind}, white space" and leader.steps >= group.steps:
         return True
@@ -112,7 +112,7 @@ class Findings:
                 group.operations.add(found.operation)
                 group.pointers.add(pointers.generalise(found.difference.pointer))
                 group.slips.add(slip_of(found.difference))
-                group.of_refusals &= found.should_fail and not found.exchange.violations
+                group.should_fail |= set() if found.should_fail is None else {found.should_fail}
                 group.direct |= {found.direct} if found.direct else set()
             if found.is_new:
                 by_step[found.target, found.step if found.probed is None else found.probed].add(found.cause)

@@ -35,8 +35,8 @@ class Observation(Struct, frozen=True, kw_only=True):
     # False where the target is not held to the difference's authority.
     binding: bool = True
     matches: Sequence[Match] = ()
-    # The right answer is known, and is a failure.
-    should_fail: bool = False
+    # Whether the right answer is a failure. None if the request is invalid, or nothing says.
+    should_fail: bool | None = None
     # For an effect: the step that had it, and what the difference is if the probe itself is at fault.
     probed: int | None = None
     direct: Cause | None = None
@@ -152,6 +152,9 @@ class Judge:
             if not judged.turn.found:
                 continue
             rights = [ruling.right for ruling in judged.rulings.values() if ruling.right]
+            execds = reference and reference.turns.get(judged.turn.index)
+            known = rights[0] if rights else execds and execds.answer
+            should_fail = not known.succeeded if known and not judged.turn.exchange.violations else None
             kinds: dict[tuple[str, str], Cause] = {}
             for oracle, ruling in judged.rulings.items():
                 right = ruling.right or next(iter(rights), None)
@@ -159,7 +162,7 @@ class Judge:
                     if difference.authority == "design" and "design" not in target.authorities:
                         continue
                     found = self._observed(trial, target, judged.turn, difference, right, kinds)
-                    found = replace(found, oracle=oracle, source=ruling.source)
+                    found = replace(found, oracle=oracle, source=ruling.source, should_fail=should_fail)
                     is_open = not found.matches and ruling.compares and target.kind is not Kind.EXECD
                     other = reference.turns[judged.turn.index] if is_open and reference else None
                     if not (other and self._is_execds(trial, other, judged.turn, difference, target)):
@@ -191,7 +194,6 @@ class Judge:
             step=turn.index,
             exchange=turn.exchange,
             binding=binding,
-            should_fail=bool(right and not right.succeeded),
             matches=self._allowlist.matches(target.name, operation, difference, context) if binding else (),
         )
 
