@@ -302,13 +302,14 @@ class Environment:
             raise Refusal(410, "this command takes no input now", "INPUT_GONE")
         if not (eof and bug("stdin-eof-drops-data")):
             source.put(data.encode())
-        if eof:
+        if eof and not bug("stdin-never-ends"):
             command.close_input()
         return {"error": None}
 
     def process_list(self):
         records = [command.record() for command in list(self.commands.values())[::-1]]
         records = [record for record in records if record["running"] or not bug("processes-only-running")]
+        records = [dict(record, running=True) for record in records] if bug("processes-stale") else records
         if bug("processes-lack-signal"):
             records = [{k: v for k, v in r.items() if k != "exit_signal" or v} for r in records]
         return {"processes": records}

@@ -102,3 +102,14 @@ def test_the_error_in_a_record_is_no_failure_of_the_request(trial):
         expect=Expectation(json={"status": "TIMED_OUT"}),
     )
     assert trial([get], mine=[(200, record)]).new == []
+
+
+def test_a_page_token_may_be_anything_that_leads_on(trial):
+    def page(token):
+        return 200, {"items": [], "nextPageToken": token}
+
+    first = Step(request=Request(method="GET", path="/api/instances?pageSize=1"))
+    steps = [first, Step(request=first.request, bind={"/query/pageToken": "/0/json/nextPageToken"})]
+    for following, places in ("c", []), ("", []), ("a&b/=", ["/nextPageToken"]):
+        found = trial(steps, mine=[page("a&b/="), page(following)]).new
+        assert [each.difference.pointer for each in found if each.difference.check == "value"] == places

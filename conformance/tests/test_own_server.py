@@ -28,6 +28,8 @@ BUGS = {
     "exec-drops-env": "process.exec",
     "poll-drains": "process.poll",
     "processes-only-running": "process.list",
+    "processes-stale": "process.list",
+    "stdin-never-ends": "process.stdin",
     "search-prunes": "file.search",
     "rename-copies": "file.rename",
     "download-needs-no-token": "downloadFile",

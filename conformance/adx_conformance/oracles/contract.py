@@ -110,9 +110,9 @@ def content_schema(schema: Schema) -> Schema | None:
 
 
 class Invariants(Oracle):
-    """What the contract's prose says of every command record, and of every search."""
+    """What the contract's prose says of every command record, every search and every page."""
 
-    checks = dict.fromkeys(("times", "search-limit", "order"), "wrong result")
+    checks = dict.fromkeys(("times", "search-limit", "order", "value"), "wrong result")
 
     def judge(self, turn: Turn) -> Ruling | None:
         exchange = turn.exchange
@@ -120,7 +120,16 @@ class Invariants(Oracle):
             return Ruling(list(_times(exchange.answer, self.target.live)), decides=False)
         if exchange.call.id == "file.search" and not exchange.violations:
             return Ruling(list(_search(exchange.call, exchange.answer)), decides=False)
+        if token := exchange.call.args.get("pageToken"):
+            return Ruling(list(_page(token, exchange.answer)), decides=False)
         return None
+
+
+def _page(token: object, answer: Answer) -> Iterator[Difference]:
+    """Environments come and go meanwhile, so only a page that leads to itself is surely wrong."""
+    for at, page in ("", answer.json), ("/data", answer.result):
+        if pointers.resolve(page, "/nextPageToken") == token:
+            yield Difference("value", f"{at}/nextPageToken", token, wanted="a token other than the one sent")
 
 
 def _times(answer: Answer, live: bool) -> Iterator[Difference]:

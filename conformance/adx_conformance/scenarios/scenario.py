@@ -226,8 +226,11 @@ class Step(Record, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         for place in self.bind:
             parent = pointers.resolve({"json": self.request.json}, place.rpartition("/")[0])
-            if place != "/path" and not (place.startswith("/json/") and isinstance(parent, dict)):
-                raise ValueError(f"`bind` names {place}, which is neither /path nor in an object of /json")
+            is_in_body = place.startswith("/json/") and isinstance(parent, dict)
+            if not (is_in_body or re.fullmatch(r"/path|/query/\w+", place, re.ASCII)):
+                raise ValueError(
+                    f"`bind` names {place}, which is not /path, in /query or in an object of /json"
+                )
         if self.expect:
             _check_schemas([self.expect.headers, self.expect.json, self.expect.result, self.expect.otherwise])
 

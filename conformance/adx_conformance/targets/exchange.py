@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from typing import Literal
+from urllib.parse import quote
 
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from adx_conformance.operations.calls import Call, Router, violations
 from adx_conformance.operations.roles import NO_PID
-from adx_conformance.scenarios.scenario import ROOT_GROWTH, Answer, Origin, Scenario, Step
+from adx_conformance.scenarios.scenario import ROOT_GROWTH, Answer, Origin, Request, Scenario, Step
 from adx_conformance.values import pointers
 from adx_conformance.values.difference import Difference
 
@@ -60,6 +61,11 @@ class Playback(Struct, kw_only=True):
         )
 
 
+def with_query(request: Request, place: str, value: str) -> Request:
+    separator = "&" if "?" in request.path else "?"
+    return replace(request, path=f"{request.path}{separator}{place.removeprefix('/query/')}={value}")
+
+
 def bound(step: Step, earlier: Playback) -> Step:
     """The step, with the places that it binds set from the answers so far."""
     answers = [
@@ -71,7 +77,9 @@ def bound(step: Step, earlier: Playback) -> Step:
         value = pointers.resolve(answers, source)
         if place.endswith("/pid") and not (type(value) is int and value > 1):
             value = NO_PID
-        if place != "/path":
+        if place.startswith("/query/"):
+            request = with_query(request, place, quote(value if isinstance(value, str) else "", safe=""))
+        elif place != "/path":
             json = pointers.assign(
                 request.json, place.removeprefix("/json"), None if value is UNSET else value
             )

@@ -185,7 +185,8 @@ class Workspace:
         call = call or self._router.call(step.request)
         sent = with_image(self.translation.real_request(step.request), self._target.image)
         real = replace(call, request=sent) if sent.socket else self._router.call(sent)
-        timeout, started = step.patience or self._server.client.timeout * call.spec.slowness, time.monotonic()
+        usual = max(self._server.client.timeout * call.spec.slowness, _asked_wait(call))
+        timeout, started = step.patience or usual, time.monotonic()
         if call.spec.makes or call.spec.undone_by:
             # Shielded, so that what an interrupted request made is still learnt and removed.
             self._in_flight.add(task := asyncio.create_task(self._send_and_note(step, real, timeout)))
@@ -263,6 +264,12 @@ class Workspace:
                 raise
             if reply.abandoned:
                 break
+
+
+def _asked_wait(call: Call) -> float:
+    """A server that waits for as long as it was asked to does not hang."""
+    seconds = call.args.get({"process.wait": "timeout", "process.poll": "wait_timeout"}.get(call.id, ""))
+    return seconds + 2 if isinstance(seconds, int | float) and 0 < seconds <= MAX_WAIT else 0
 
 
 def _outside(breach: str | None) -> Unsent | None:

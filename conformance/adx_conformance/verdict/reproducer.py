@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from adx_conformance.contract.model import JSON
 from adx_conformance.operations.calls import Router
 from adx_conformance.scenarios.scenario import ENVIRONMENTS, OWN, ROOT, Request, Scenario, invoke
+from adx_conformance.targets.exchange import with_query
 from adx_conformance.targets.target import Target
 from adx_conformance.targets.translation import Translation
 from adx_conformance.targets.workspace import environment_for, is_inside, with_image
@@ -67,6 +68,9 @@ def script(scenario: Scenario, last: int | None, target: Target, router: Router)
         request = step.request
         for place, source in ((place, source) for place, source in step.bind.items() if place != "/path"):
             translation.heard(value := _place(f"BOUND{source.split('/')[1]}"))
+            if place.startswith("/query/"):
+                request = with_query(request, place, value)
+                continue
             request = replace(request, json=pointers.assign(request.json, place.removeprefix("/json"), value))
         lines += ["sleep 1"] * step.settle
         if calls[index].id in target.unsupported:

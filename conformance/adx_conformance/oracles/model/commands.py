@@ -87,7 +87,7 @@ class Commands:
         if call.id == "process.start":
             return usual(self._start(call.args, answer, system), _is_ambiguous(call.args))
         if call.id == "process.list":
-            return success(processes=Loose("every command that was started", self._are_all_in))
+            return success(processes=Loose("every command that was started, in its state", self._are_all_in))
         args, by_pid = call.args, "command_id" not in call.args
         by_identity = (
             command for command in self._commands.values() if by_pid and command.pid == args["pid"]
@@ -124,8 +124,13 @@ class Commands:
         return optional(started, not line)
 
     def _are_all_in(self, listed: object) -> bool:
-        ids = [pointers.resolve(item, "/command_id") for item in listed] if isinstance(listed, list) else []
-        return all(ids.count(name) == 1 for name in self._commands)
+        records = listed if isinstance(listed, list) else []
+        for name, command in self._commands.items():
+            own = [record for record in records if pointers.resolve(record, "/command_id") == name]
+            is_known = command.seen_to_end or not command.ending
+            if len(own) != 1 or (is_known and own[0].get("running") is bool(command.ending)):
+                return False
+        return True
 
 
 def _on_command(command: Command, call: Call, answer: Answer) -> Expectation | None:
