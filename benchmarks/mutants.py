@@ -20,7 +20,9 @@ from mutants_edits import mutants_of
 PROJECT = Path(__file__).resolve().parent.parent
 LABELS = Path(__file__).with_name("mutants.toml")
 PACKAGES = ("shim/adx_shim", "conformance/adx_conformance", "fixtures/adx_fixtures", "reports/adx_reports")
-GATE = ["-m", "adx_conformance", "run", "--dialect", "execd", "--isolation", "bubblewrap", "--fail-fast"]
+GATE = ["-m", "adx_conformance", "run", "--isolation", "bubblewrap", "--fail-fast", "--out", "report"]
+# As in CI. Some lines run in one dialect only.
+DIALECTS = "execd", "py"
 # Far above a whole run, so that only a mutant that hangs the gate meets it.
 RUN_SECONDS = 300
 SHOWS = "shows"
@@ -43,7 +45,7 @@ def chosen(shim, options):
     return [every[name] for name in options.mutants or order[: options.count]], len(every)
 
 
-def in_sandbox(source, folder, answer_timeout):
+def in_sandbox(source, folder, options):
     """A mutant may delete or kill the wrong thing, so it gets no network and can write only to scratch."""
     command = ["bwrap", "--die-with-parent", "--unshare-pid", "--unshare-net", "--unshare-ipc"]
     command += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
@@ -55,7 +57,7 @@ def in_sandbox(source, folder, answer_timeout):
     command += [] if os.geteuid() else ["unshare", "--mount-proc"]
     paths = os.pathsep.join(map(str, (folder, source)))
     return subprocess.run(
-        [*command, sys.executable, *GATE, "--out", "report", "--answer-timeout", str(answer_timeout)],
+        [*command, sys.executable, *GATE, *options],
         env={"PATH": os.environ["PATH"], "PYTHONPATH": paths, "HOME": "/tmp", "LANG": "C.UTF-8"},
         capture_output=True,
         text=True,
@@ -63,7 +65,7 @@ def in_sandbox(source, folder, answer_timeout):
     )
 
 
-def gate(source, mutant, answer_timeout):
+def gate(source, mutant, options):
     """Why the gate fails, if it does, and whether that failure repeated."""
     with tempfile.TemporaryDirectory(prefix="adx-mutant-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
@@ -74,7 +76,7 @@ def gate(source, mutant, answer_timeout):
             file = folder / "adx_shim" / mutant.file
             file.write_bytes(mutant.applied(file.read_bytes()))
         try:
-            run = in_sandbox(source, folder, answer_timeout)
+            run = in_sandbox(source, folder, options)
         except subprocess.TimeoutExpired:
             return f"no verdict within {RUN_SECONDS} s", False
         if not run.returncode:
@@ -84,17 +86,25 @@ def gate(source, mutant, answer_timeout):
         if new := [finding for finding in record.get("findings", ()) if not finding["entry"]]:
             firmest = min(new, key=lambda finding: finding["flaky"])
             return "{operation} {check} {pointer} in {scenario}".format(**firmest), not firmest["flaky"]
+        if stale := [entry["name"] for entry in record.get("entries", ()) if entry["state"] == "stale"]:
+            return f"the allowlist entry {stale[0]} is stale", False
         return f"exit {run.returncode}: {' '.join((run.stdout + run.stderr).split())[-300:]}", False
 
 
 def cause_of_death(source, mutant, answer_timeout):
     """A busy machine must not count as a catch, so a failure that is not firm has to come twice."""
-    cause, is_firm = gate(source, mutant, answer_timeout)
-    return cause if is_firm else gate(source, mutant, answer_timeout)[0]
+    for dialect in DIALECTS:
+        options = ["--dialect", dialect, "--answer-timeout", str(answer_timeout)]
+        cause, is_firm = gate(source, mutant, options)
+        if cause := cause if is_firm else gate(source, mutant, options)[0]:
+            return f"{cause} ({dialect})"
+    return None
 
 
 def summarize(total, survivors):
-    labels = tomllib.loads(LABELS.read_text())
+    labels = {
+        name: kind for kind in tomllib.loads(LABELS.read_text())["kind"] for name in kind["mutants"].split()
+    }
     hidden = 0
     for mutant in survivors:
         label = labels.get(mutant.id, {"label": SHOWS, "reason": "it has no label"})
