@@ -85,6 +85,7 @@ def test_only_an_environment_that_is_gone_may_be_unavailable(wrong):
     )
     assert wrong((absent, unavailable)) == set()
     assert wrong((own, unavailable)) == wrong((absent, (503, {"error": "down"}))) == {0}
+    assert wrong((invoke("file.read", path="/tmp/ws/absent"), unavailable)) == {0}
 
 
 def test_the_error_in_a_record_is_no_failure_of_the_request(trial):

@@ -1,13 +1,16 @@
 """A server that the harness starts: how it is kept in, and what it costs when it hangs or dies."""
 
+import asyncio
 import signal
 import socket
 import sys
+from unittest import mock
 
 import pytest
 from msgspec.structs import replace
 
 from adx_conformance.run.plan import make_plan
+from adx_conformance.run.runner import running as running_plan
 from adx_conformance.run.settings import Settings
 from adx_conformance.scenarios.scenario import ROOT, Need, Scenario, invoke
 from adx_conformance.targets import processes
@@ -108,3 +111,18 @@ def test_a_binary_that_binds_every_address_is_not_on_this_machines_network(tmp_p
             inside.connect(("127.0.0.1", process.port))
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.1", process.port))
+
+
+def test_a_run_that_is_stopped_during_a_restart_still_has_a_server():
+    async def main():
+        async with running_plan(plan := make_plan(Settings(only=("file.stat",)))) as runner:
+            restart = asyncio.create_task(plan.connections[0].renew(restart=True))
+            while not restart.done() and len(started) < 2:
+                await asyncio.sleep(0.01)
+            restart.cancel()
+            await asyncio.wait([restart])
+            return await runner.attempt(Scenario(id="after", steps=[invoke("file.stat", path="/tmp/ws")]))
+
+    started, shim = [], processes.shim
+    with mock.patch.object(processes, "shim", lambda *given: started.append(given) or shim(*given)):
+        assert asyncio.run(main()).playbacks["py"].exchanges[0].answer.status == 200

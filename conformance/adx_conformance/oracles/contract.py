@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import cached_property
 
 from msgspec import UNSET
 
@@ -10,7 +11,8 @@ from adx_conformance.operations.calls import Call
 from adx_conformance.operations.spec import Area
 from adx_conformance.oracles.expectations import under
 from adx_conformance.oracles.oracle import Oracle, Ruling, Turn
-from adx_conformance.scenarios.scenario import Answer
+from adx_conformance.scenarios.scenario import OWN, Answer
+from adx_conformance.targets.exchange import Exchange
 from adx_conformance.targets.translation import media_type
 from adx_conformance.values import pointers
 from adx_conformance.values.difference import Difference
@@ -41,6 +43,16 @@ class Delivery(Oracle):
         "accepts-invalid": "accepts invalid",
     }
 
+    @cached_property
+    def _alive(self) -> set[str | None]:
+        return {OWN}
+
+    def _follow(self, exchange: Exchange) -> None:
+        if exchange.answer.succeeded and exchange.step.makes:
+            self._alive.add(exchange.step.makes)
+        elif exchange.answer.succeeded and exchange.call.id == "deleteEnvironment":
+            self._alive.difference_update(exchange.call.path_ids.values())
+
     def judge(self, turn: Turn) -> Ruling | None:
         exchange, answer = turn.exchange, turn.answer
         if answer.abandoned:
@@ -57,8 +69,13 @@ class Delivery(Oracle):
         is_expected = exchange.step.expect and answer.status in exchange.step.expect.statuses
         # That is how a server refuses a setting that it cannot apply.
         is_refusal = answer.status == 501 and exchange.call.spec.area is Area.LIFECYCLE
-        # And that is the contract's word for an environment that is gone. Whether it is, others judge.
-        is_gone = answer.status == 503 and pointers.resolve(answer.json, "/error/code") == "ENV_UNAVAILABLE"
+        # And that is the contract's word for an environment that is gone.
+        is_gone = (
+            answer.status == 503
+            and pointers.resolve(answer.json, "/error/code") == "ENV_UNAVAILABLE"
+            and exchange.call.path_ids.get("environmentId", OWN) not in self._alive
+        )
+        self._follow(exchange)
         if answer.status >= 500 and not (is_expected or is_refusal or (is_gone and not exchange.violations)):
             return Ruling([Difference("server-error", "", answer.status, wanted="no 5xx")])
         if not exchange.violations or answer.status >= 400:

@@ -93,8 +93,9 @@ class Connection:
         """Put aside whatever the scenarios share, since it may be stuck."""
         target, old = self.target, self.target.running
         if restart and old.process:
-            await self._leave(old, tidy=False)
+            # The new one comes first, so that a run that is stopped meanwhile still has a server.
             target.server = await self._started(None)
+            await self._leave(old, tidy=False)
         elif (health := await self._probe("GET", "/healthz")).status is None:
             target.lost = (
                 f"{target.name} at {old.client.url} stopped answering: {health.abandoned or health.cause}"

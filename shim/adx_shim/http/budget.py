@@ -32,7 +32,7 @@ class AnswerBudget:
     """For answers that are collected whole before they are sent, and whose size shows only at their end.
 
     Those being collected have `total`, which the oldest may exceed, so that one can always finish. Those
-    being sent have as much again, so that one slow reader holds up nobody.
+    being sent have as much again, so slow readers hold up others only once they have filled that.
     """
 
     def __init__(self, total: int) -> None:
