@@ -9,7 +9,7 @@ from typing import Any
 
 from gunicorn.asgi.protocol import ASGIProtocol
 
-from adx_shim.network.streams import LocalStream
+from adx_shim.network.local import LocalStream
 
 # /{id}/{port}. No environment with ports has one of the two ids that would be ambiguous.
 PORT_PATH = re.compile(rb"/(?!direct/|tunnel/)([A-Za-z0-9-]+)/([1-9][0-9]{0,4})(?=/|\Z)")

@@ -1,4 +1,4 @@
-"""Byte streams to a socket in an environment or on this machine, and copying between two."""
+"""A byte stream to a socket in an environment, and copying between two streams."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,6 @@ import msgspec
 
 from adx_shim.engine.channel import Call, Guest, GuestFailed
 from adx_shim.guest import wire
-from adx_shim.guest.network import READ_BYTES
 
 T = TypeVar("T")
 
@@ -59,28 +58,6 @@ class GuestStream:
             await self._call.send(piece)
         except GuestFailed as error:
             raise ConnectionAbortedError(str(error)) from None
-
-
-class LocalStream:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader = reader
-        self._writer = writer
-
-    async def read(self) -> bytes:
-        return await self._reader.read(READ_BYTES)
-
-    async def write(self, data: bytes) -> None:
-        if self._writer.is_closing():
-            raise BrokenPipeError("the connection was closed")
-        self._writer.write(data)
-        await self._writer.drain()
-
-    async def end(self) -> None:
-        if not self._writer.is_closing():
-            self._writer.write_eof()
-
-    def close(self) -> None:
-        self._writer.close()
 
 
 class _Complaint(msgspec.Struct):

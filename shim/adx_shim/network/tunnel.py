@@ -14,6 +14,7 @@ from adx_shim.guest import wire
 from adx_shim.guest.network import READ_BYTES
 from adx_shim.network import addresses, proxy, streams
 from adx_shim.network.link import Link
+from adx_shim.network.local import LocalStream
 
 # Each costs the service a descriptor and up to a few MiB. Further callers wait to be accepted.
 MAX_CONNECTIONS = 128
@@ -113,5 +114,5 @@ async def _relay(caller: streams.Stream, upstream: str) -> None:
             connection = await asyncio.open_connection(*addresses.upstream(upstream), limit=READ_BYTES)
     except OSError as error:
         return await proxy.refuse(caller, ApiError(502, f"the tunnel's server did not answer: {error!r}"))
-    with contextlib.closing(streams.LocalStream(*connection)) as server:
+    with contextlib.closing(LocalStream(*connection)) as server:
         return await streams.splice(caller, server)
