@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="utf-8"?>
-<testsuites name="adx-conformance: py (live) against execd (live)" time="28.000" tests="163" failures="0" errors="0" skipped="36">
+<testsuites name="adx-conformance: py (live) against execd (live)" time="39.600" tests="164" failures="0" errors="0" skipped="36">
   <testsuite name="run" tests="2" failures="0" errors="0" skipped="0">
     <properties>
       <property name="py (live)" value="version 0.2.0; py dialect, isolated with bubblewrap, ignoring the create fields that this machine cannot apply" />
@@ -9,8 +9,8 @@
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-04T14:15:24+00:00" />
-      <property name="took" value="28.0 s" />
+      <property name="started" value="2027-01-04T17:20:42+00:00" />
+      <property name="took" value="39.6 s" />
       <property name="adx-conformance" value="0.2.0" />
       <property name="command" value="adx-conformance run --execd target/release/execd --seed 0" />
       <property name="reruns" value="0" />
@@ -22,7 +22,7 @@
       <system-out>None between the base and this run's contract, which is the built-in lock.</system-out>
     </testcase>
   </testsuite>
-  <testsuite name="allowlist" tests="45" failures="0" errors="0" skipped="1">
+  <testsuite name="allowlist" tests="46" failures="0" errors="0" skipped="1">
     <properties>
       <property name="py (live)" value="version 0.2.0; py dialect, isolated with bubblewrap, ignoring the create fields that this machine cannot apply" />
       <property name="execd (live)" value="version unknown; bare execd, isolated with bubblewrap" />
@@ -31,8 +31,8 @@
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-04T14:15:24+00:00" />
-      <property name="took" value="28.0 s" />
+      <property name="started" value="2027-01-04T17:20:42+00:00" />
+      <property name="took" value="39.6 s" />
       <property name="adx-conformance" value="0.2.0" />
       <property name="command" value="adx-conformance run --execd target/release/execd --seed 0" />
       <property name="reruns" value="0" />
@@ -218,6 +218,10 @@ Create accepts what the official client sends beyond the contract, and does not 
       <system-out>observed on py (live)
 `file.remove` removes a tree that holds a read-only directory, as Go's module cache does. execd answers 400.</system-out>
     </testcase>
+    <testcase name="entrypoint-overrides" classname="allowlist">
+      <system-out>observed on py (live)
+Create applies `process`, which upstream's contract gained after the version that is locked.</system-out>
+    </testcase>
   </testsuite>
   <testsuite name="py (live)" tests="54" failures="0" errors="0" skipped="7">
     <properties>
@@ -228,54 +232,54 @@ Create accepts what the official client sends beyond the contract, and does not 
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-04T14:15:24+00:00" />
-      <property name="took" value="28.0 s" />
+      <property name="started" value="2027-01-04T17:20:42+00:00" />
+      <property name="took" value="39.6 s" />
       <property name="adx-conformance" value="0.2.0" />
       <property name="command" value="adx-conformance run --execd target/release/execd --seed 0" />
       <property name="reruns" value="0" />
-      <property name="score" value="28 of 45 operations clean" />
-      <property name="steps passed" value="7154" />
-      <property name="steps known" value="2416" />
+      <property name="score" value="26 of 45 operations clean" />
+      <property name="steps passed" value="7933" />
+      <property name="steps known" value="2524" />
       <property name="steps failed" value="0" />
       <property name="steps flaky" value="0" />
       <property name="steps unchecked" value="56" />
-      <property name="steps skipped" value="47" />
+      <property name="steps skipped" value="53" />
     </properties>
     <testcase name="file.list" classname="py (live)">
       <system-out>known, by design
-steps: 218 known, 81 passed</system-out>
+steps: 228 known, 84 passed</system-out>
     </testcase>
     <testcase name="file.search" classname="py (live)">
       <system-out>known, by design
-steps: 189 known, 179 passed</system-out>
+steps: 202 known, 192 passed</system-out>
     </testcase>
     <testcase name="process.exec" classname="py (live)">
       <system-out>known, by design
-steps: 293 known, 177 passed, 6 unchecked, 15 skipped</system-out>
+steps: 299 known, 230 passed, 6 unchecked, 15 skipped</system-out>
     </testcase>
     <testcase name="commitUpload" classname="py (live)">
       <system-out>no finding
-steps: 249 passed, 1 unchecked</system-out>
+steps: 252 passed, 1 unchecked</system-out>
     </testcase>
     <testcase name="downloadFile" classname="py (live)">
       <system-out>no finding
-steps: 138 passed, 1 skipped, 5 unchecked</system-out>
+steps: 143 passed, 1 skipped, 5 unchecked</system-out>
     </testcase>
     <testcase name="entrypoint.poll" classname="py (live)">
       <system-out>no finding
-steps: 87 passed, 2 known</system-out>
+steps: 95 passed, 2 known</system-out>
     </testcase>
     <testcase name="file.exists" classname="py (live)">
       <system-out>no finding
-steps: 295 passed, 1 skipped, 1 unchecked, 2 known</system-out>
+steps: 378 passed, 1 skipped, 1 unchecked, 2 known</system-out>
     </testcase>
     <testcase name="file.mkdir" classname="py (live)">
       <system-out>no finding
-steps: 118 passed, 2 known</system-out>
+steps: 120 passed, 2 known</system-out>
     </testcase>
     <testcase name="file.read" classname="py (live)">
       <system-out>by design
-steps: 217 known, 772 passed, 20 unchecked</system-out>
+steps: 781 passed, 219 known, 20 unchecked</system-out>
     </testcase>
     <testcase name="file.read_chunk" classname="py (live)">
       <system-out>no finding
@@ -287,27 +291,27 @@ steps: 118 passed, 3 known</system-out>
     </testcase>
     <testcase name="file.rename" classname="py (live)">
       <system-out>no finding
-steps: 126 passed, 2 skipped</system-out>
+steps: 126 passed, 3 skipped</system-out>
     </testcase>
     <testcase name="file.stat" classname="py (live)">
       <system-out>no finding
-steps: 128 passed, 2 known</system-out>
+steps: 129 passed, 2 known</system-out>
     </testcase>
     <testcase name="file.write" classname="py (live)">
       <system-out>by design
-steps: 21 known, 186 passed, 1 skipped</system-out>
+steps: 24 known, 213 passed, 2 skipped</system-out>
     </testcase>
     <testcase name="file.write_chunk" classname="py (live)">
       <system-out>no finding
-steps: 150 passed, 2 known</system-out>
+steps: 150 passed, 1 skipped, 2 known</system-out>
     </testcase>
     <testcase name="getUploadStatus" classname="py (live)">
       <system-out>no finding
-steps: 69 passed</system-out>
+steps: 71 passed</system-out>
     </testcase>
     <testcase name="openPty" classname="py (live)">
       <system-out>agrees
-steps: 16 passed, 1 skipped</system-out>
+steps: 25 passed, 1 skipped</system-out>
     </testcase>
     <testcase name="process.capabilities" classname="py (live)">
       <system-out>no finding
@@ -315,121 +319,121 @@ steps: 80 passed, 2 known</system-out>
     </testcase>
     <testcase name="process.get" classname="py (live)">
       <system-out>no finding
-steps: 160 passed, 3 unchecked, 2 known</system-out>
+steps: 165 passed, 3 unchecked, 2 known</system-out>
     </testcase>
     <testcase name="process.kill" classname="py (live)">
       <system-out>no finding
-steps: 213 passed, 2 known</system-out>
+steps: 217 passed, 2 known</system-out>
     </testcase>
     <testcase name="process.list" classname="py (live)">
       <system-out>no finding
-steps: 91 passed, 1 unchecked, 2 known</system-out>
+steps: 93 passed, 1 unchecked, 2 known</system-out>
     </testcase>
     <testcase name="process.poll" classname="py (live)">
       <system-out>no finding
-steps: 128 passed, 1 unchecked, 2 known</system-out>
+steps: 132 passed, 1 unchecked, 2 known</system-out>
     </testcase>
     <testcase name="process.start" classname="py (live)">
       <system-out>no finding
-steps: 571 passed, 4 unchecked, 2 known</system-out>
+steps: 647 passed, 4 unchecked, 2 known</system-out>
     </testcase>
     <testcase name="process.stdin" classname="py (live)">
       <system-out>no finding
-steps: 292 passed, 2 known</system-out>
+steps: 295 passed, 2 known</system-out>
     </testcase>
     <testcase name="process.wait" classname="py (live)">
       <system-out>no finding
-steps: 415 passed, 4 unchecked, 2 known</system-out>
+steps: 461 passed, 4 unchecked, 2 known</system-out>
     </testcase>
     <testcase name="runtimeHealth" classname="py (live)">
       <system-out>no finding
-steps: 58 passed, 1 skipped</system-out>
+steps: 66 passed, 1 skipped</system-out>
     </testcase>
     <testcase name="shell.close" classname="py (live)">
       <system-out>no finding
-steps: 110 passed, 2 known</system-out>
+steps: 112 passed, 2 known</system-out>
     </testcase>
     <testcase name="shell.create" classname="py (live)">
       <system-out>no finding
-steps: 189 passed, 2 known</system-out>
+steps: 455 passed, 2 known</system-out>
     </testcase>
     <testcase name="shell.poll" classname="py (live)">
       <system-out>no finding
-steps: 232 passed, 2 known</system-out>
+steps: 242 passed, 2 known</system-out>
     </testcase>
     <testcase name="shell.run" classname="py (live)">
       <system-out>no finding
-steps: 152 passed, 2 known</system-out>
+steps: 163 passed, 2 known</system-out>
     </testcase>
     <testcase name="uploadFile" classname="py (live)">
       <system-out>no finding
-steps: 352 passed, 3 skipped, 5 unchecked</system-out>
+steps: 370 passed, 4 skipped, 5 unchecked</system-out>
     </testcase>
     <testcase name="watchCommands" classname="py (live)">
       <system-out>agrees
-steps: 10 passed</system-out>
+steps: 16 passed</system-out>
     </testcase>
     <testcase name="invoke" classname="py (live)">
       <system-out>by design
 the endpoint itself: its headers, and actions that are not in the contract
-steps: 564 passed, 1 skipped</system-out>
+steps: 565 passed, 1 skipped</system-out>
     </testcase>
     <testcase name="routing" classname="py (live)">
       <system-out>no finding
 methods and paths that are not in the contract
-steps: 15 passed, 19 skipped</system-out>
+steps: 56 passed, 19 skipped</system-out>
     </testcase>
     <testcase name="createEnvironment" classname="py (live)">
       <system-out>by design, not compared
-steps: 129 passed, 952 known, 2 skipped</system-out>
+steps: 1,002 known, 150 passed, 4 skipped</system-out>
     </testcase>
     <testcase name="createSnapshot" classname="py (live)">
       <system-out>by design, not compared
-steps: 50 passed, 42 known</system-out>
+steps: 54 passed, 42 known</system-out>
     </testcase>
     <testcase name="deleteEnvironment" classname="py (live)">
       <system-out>by design, not compared
-steps: 19 known, 67 passed</system-out>
+steps: 21 known, 72 passed</system-out>
     </testcase>
     <testcase name="deleteSnapshot" classname="py (live)">
       <system-out>by design, not compared
-steps: 13 passed, 17 known</system-out>
+steps: 18 known, 13 passed</system-out>
     </testcase>
     <testcase name="getEnvironmentCapabilities" classname="py (live)">
-      <system-out>not compared
-steps: 3 passed</system-out>
+      <system-out>by design, not compared
+steps: 4 passed, 2 known</system-out>
     </testcase>
     <testcase name="getSnapshot" classname="py (live)">
       <system-out>by design, not compared
-steps: 1 known, 4 passed</system-out>
+steps: 2 known, 4 passed</system-out>
     </testcase>
     <testcase name="listEnvironmentResources" classname="py (live)">
-      <system-out>not compared
-steps: 3 passed</system-out>
+      <system-out>by design, not compared
+steps: 2 known, 3 passed</system-out>
     </testcase>
     <testcase name="listEnvironments" classname="py (live)">
       <system-out>by design, not compared
-steps: 49 passed, 27 known</system-out>
+steps: 61 passed, 34 known</system-out>
     </testcase>
     <testcase name="listSnapshots" classname="py (live)">
       <system-out>by design, not compared
-steps: 43 passed, 21 known</system-out>
+steps: 43 passed, 23 known</system-out>
     </testcase>
     <testcase name="pauseEnvironment" classname="py (live)">
       <system-out>by design, not compared
-steps: 47 passed, 63 known, 3 unchecked</system-out>
+steps: 55 passed, 65 known, 3 unchecked</system-out>
     </testcase>
     <testcase name="reloadEnvironment" classname="py (live)">
       <system-out>by design, not compared
-steps: 17 passed, 20 known</system-out>
+steps: 22 known, 20 passed</system-out>
     </testcase>
     <testcase name="resumeEnvironment" classname="py (live)">
       <system-out>by design, not compared
-steps: 42 passed, 20 known, 2 unchecked</system-out>
+steps: 43 passed, 20 known, 2 unchecked</system-out>
     </testcase>
     <testcase name="updateEnvironmentNetworkPolicy" classname="py (live)">
       <system-out>by design, not compared
-steps: 257 known, 15 passed</system-out>
+steps: 18 passed, 260 known</system-out>
     </testcase>
     <testcase name="createTenantKey" classname="py (live)">
       <skipped message="not implemented">not implemented
@@ -469,18 +473,18 @@ it is for administrators, and acts beyond what the run made</skipped>
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-04T14:15:24+00:00" />
-      <property name="took" value="28.0 s" />
+      <property name="started" value="2027-01-04T17:20:42+00:00" />
+      <property name="took" value="39.6 s" />
       <property name="adx-conformance" value="0.2.0" />
       <property name="command" value="adx-conformance run --execd target/release/execd --seed 0" />
       <property name="reruns" value="0" />
       <property name="score" value="2 of 32 operations clean" />
-      <property name="steps passed" value="5872" />
+      <property name="steps passed" value="6022" />
       <property name="steps known" value="1389" />
       <property name="steps failed" value="0" />
       <property name="steps flaky" value="0" />
       <property name="steps unchecked" value="0" />
-      <property name="steps skipped" value="3" />
+      <property name="steps skipped" value="15" />
     </properties>
     <testcase name="file.list" classname="execd (live)">
       <system-out>execd's fault
@@ -488,19 +492,19 @@ steps: 212 passed, 52 known</system-out>
     </testcase>
     <testcase name="file.search" classname="execd (live)">
       <system-out>execd's fault
-steps: 42 known, 310 passed</system-out>
+steps: 42 known, 326 passed</system-out>
     </testcase>
     <testcase name="process.exec" classname="execd (live)">
       <system-out>execd's fault
-steps: 307 passed, 100 known</system-out>
+steps: 311 passed, 100 known</system-out>
     </testcase>
     <testcase name="commitUpload" classname="execd (live)">
       <system-out>execd's fault
-steps: 228 passed, 17 known</system-out>
+steps: 229 passed, 2 skipped, 17 known</system-out>
     </testcase>
     <testcase name="downloadFile" classname="execd (live)">
       <system-out>execd's fault
-steps: 65 known, 68 passed</system-out>
+steps: 65 known, 68 passed, 2 skipped</system-out>
     </testcase>
     <testcase name="entrypoint.poll" classname="execd (live)">
       <system-out>execd's fault
@@ -508,7 +512,7 @@ steps: 51 passed, 38 known</system-out>
     </testcase>
     <testcase name="file.exists" classname="execd (live)">
       <system-out>execd's fault
-steps: 229 passed, 49 known</system-out>
+steps: 305 passed, 49 known</system-out>
     </testcase>
     <testcase name="file.mkdir" classname="execd (live)">
       <system-out>execd's fault
@@ -516,7 +520,7 @@ steps: 76 passed, 36 known</system-out>
     </testcase>
     <testcase name="file.read" classname="execd (live)">
       <system-out>execd's fault
-steps: 896 passed, 41 known</system-out>
+steps: 898 passed, 41 known</system-out>
     </testcase>
     <testcase name="file.read_chunk" classname="execd (live)">
       <system-out>execd's fault
@@ -544,11 +548,11 @@ steps: 50 known, 88 passed</system-out>
     </testcase>
     <testcase name="getUploadStatus" classname="execd (live)">
       <system-out>execd's fault
-steps: 14 known, 54 passed</system-out>
+steps: 14 known, 2 skipped, 54 passed</system-out>
     </testcase>
     <testcase name="openPty" classname="execd (live)">
       <system-out>agrees
-steps: 11 passed</system-out>
+steps: 12 passed</system-out>
     </testcase>
     <testcase name="process.capabilities" classname="execd (live)">
       <system-out>execd's fault
@@ -556,7 +560,7 @@ steps: 48 passed, 34 known</system-out>
     </testcase>
     <testcase name="process.get" classname="execd (live)">
       <system-out>execd's fault
-steps: 100 passed, 60 known</system-out>
+steps: 103 passed, 60 known</system-out>
     </testcase>
     <testcase name="process.kill" classname="execd (live)">
       <system-out>execd's fault
@@ -568,11 +572,11 @@ steps: 53 passed, 37 known</system-out>
     </testcase>
     <testcase name="process.poll" classname="execd (live)">
       <system-out>execd's fault
-steps: 64 passed, 65 known</system-out>
+steps: 66 passed, 65 known</system-out>
     </testcase>
     <testcase name="process.start" classname="execd (live)">
       <system-out>execd's fault
-steps: 486 passed, 1 skipped, 72 known</system-out>
+steps: 505 passed, 1 skipped, 72 known</system-out>
     </testcase>
     <testcase name="process.stdin" classname="execd (live)">
       <system-out>execd's fault
@@ -580,11 +584,11 @@ steps: 235 passed, 58 known</system-out>
     </testcase>
     <testcase name="process.wait" classname="execd (live)">
       <system-out>execd's fault
-steps: 344 passed, 68 known</system-out>
+steps: 357 passed, 68 known</system-out>
     </testcase>
     <testcase name="runtimeHealth" classname="execd (live)">
       <system-out>execd's fault
-steps: 38 passed, 18 known</system-out>
+steps: 2 skipped, 38 passed, 18 known</system-out>
     </testcase>
     <testcase name="shell.close" classname="execd (live)">
       <system-out>execd's fault
@@ -592,19 +596,19 @@ steps: 64 passed, 45 known</system-out>
     </testcase>
     <testcase name="shell.create" classname="execd (live)">
       <system-out>execd's fault
-steps: 149 passed, 35 known</system-out>
+steps: 152 passed, 35 known</system-out>
     </testcase>
     <testcase name="shell.poll" classname="execd (live)">
       <system-out>execd's fault
-steps: 177 passed, 39 known</system-out>
+steps: 182 passed, 39 known</system-out>
     </testcase>
     <testcase name="shell.run" classname="execd (live)">
       <system-out>execd's fault
-steps: 95 passed, 41 known</system-out>
+steps: 98 passed, 41 known</system-out>
     </testcase>
     <testcase name="uploadFile" classname="execd (live)">
       <system-out>execd's fault
-steps: 279 passed, 43 known</system-out>
+steps: 281 passed, 43 known, 4 skipped</system-out>
     </testcase>
     <testcase name="watchCommands" classname="execd (live)">
       <system-out>agrees
@@ -710,8 +714,8 @@ it is for administrators, and acts beyond what the run made</skipped>
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-04T14:15:24+00:00" />
-      <property name="took" value="28.0 s" />
+      <property name="started" value="2027-01-04T17:20:42+00:00" />
+      <property name="took" value="39.6 s" />
       <property name="adx-conformance" value="0.2.0" />
       <property name="command" value="adx-conformance run --execd target/release/execd --seed 0" />
       <property name="reruns" value="0" />
@@ -801,18 +805,24 @@ upload/parent-is-file
 upload/tar-onto-file</skipped>
     </testcase>
     <testcase name="skipped: it is about the execd dialect" classname="not tested">
-      <skipped message="13 steps skipped on py">13 steps skipped on py
+      <skipped message="19 steps skipped on py">19 steps skipped on py
+creates/a-body-has-a-size
 guest/files-cross-a-mount
 network/the-client-serves-the-tunnel</skipped>
+    </testcase>
+    <testcase name="skipped: it is about what a gateway adds to bare execd" classname="not tested">
+      <skipped message="14 steps skipped on execd">14 steps skipped on execd
+prose/a-token-guards-commit
+prose/a-token-guards-download
+prose/a-token-guards-health
+prose/a-token-guards-upload
+prose/a-token-guards-upload-status
+sockets/a-gateway-says-ready-and-names-the-environment</skipped>
     </testcase>
     <testcase name="unchecked: an earlier step left the server in a state that the model does not know" classname="not tested">
       <skipped message="6 steps unchecked on py">6 steps unchecked on py
 generated/resumeEnvironment/valid-0.0-0
 generated/sequence/0.0-7</skipped>
-    </testcase>
-    <testcase name="skipped: it is about what a gateway adds to bare execd" classname="not tested">
-      <skipped message="2 steps skipped on execd">2 steps skipped on execd
-sockets/a-gateway-says-ready-and-names-the-environment</skipped>
     </testcase>
     <testcase name="unchecked: the model cannot tell: the contract does not say what this does to a paused environment" classname="not tested">
       <skipped message="1 step unchecked on py">1 step unchecked on py
