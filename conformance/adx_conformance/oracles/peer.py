@@ -156,18 +156,6 @@ class Recording(Peer):
         return Ruling(list(under("execd", renamed)), "execd's recording", right, compares=True)
 
 
-class HexCase(Oracle):
-    """The contract's hex may be in either case, and is judged in the small letters that execd uses."""
-
-    checks = {"value": "wrong result"}
-
-    def judge(self, turn: Turn) -> Ruling | None:
-        if turn.answer is turn.exchange.answer:
-            return None
-        sent, judged = (pointers.resolve(each.json, "/data") for each in (turn.exchange.answer, turn.answer))
-        return Ruling(list(under("execd", compare(judged, sent, at="/data"))), "execd", decides=False)
-
-
 def _is_plain_refusal(answer: Answer) -> bool:
     """A platform's gateway refuses in plain text, where execd would in JSON."""
     return (answer.status or 0) >= 400 and answer.json is UNSET
