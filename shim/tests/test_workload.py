@@ -46,9 +46,19 @@ def test_a_failing_command_ends_the_others(own_shim, registry):
         eventually(lambda: "607" not in sandbox.sh("ps"))
 
 
+def test_a_pid_is_not_free_for_another_process_while_it_may_be_signalled(own_shim, registry):
+    script = "(while kill -0 $$; do :; done; echo freed >&2) & exit 3"
+    with own_shim.create(**workload(registry, script)) as sandbox:
+        ending = sandbox.call("entrypoint.poll")
+        assert (ending["exit_code"], ending["stderr_tail"]) == (3, "")
+        eventually(lambda: not sandbox.sh(f"ls -d /proc/{ending['pid']}; true"))
+
+
 @pytest.mark.parametrize(
     ("script", "probe", "cause"),
     [
+        ("sleep 9", {"exec": {"command": ["sleep", "9"]}}, "timed out after"),
+        ("sleep 9", {"exec": {"command": ["sh", "-c", "exit 4"]}}, "its command exited with code 4"),
         ("sleep 9", {"tcpSocket": {"port": 81}}, "Connection refused"),
         ("echo no licence >&2; exit 3", {"exec": {"command": ["false"]}}, "code 3. no licence"),
     ],

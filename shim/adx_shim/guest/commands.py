@@ -80,6 +80,8 @@ class _Command:
         # The pipes that the command, or a child of it, may still write to.
         self.pipes: dict[int, _Output] = {}
         self.late_until = 0.0
+        self._pid_lock = threading.Lock()
+        self._reaped = False
 
     @property
     def running(self) -> bool:
@@ -115,8 +117,15 @@ class _Command:
             call.check()
 
     def stop(self, status: str) -> None:
-        self.stopped_as = self.stopped_as or status
-        processes.kill_group(self.pid)
+        with self._pid_lock:
+            self.stopped_as = self.stopped_as or status
+            if not self._reaped:
+                processes.kill_group(self.pid)
+
+    def reap(self, process: subprocess.Popen[bytes]) -> int:
+        with self._pid_lock:
+            self._reaped = True
+            return process.wait()
 
     def close_stdin(self) -> None:
         if self.stdin is not None:
@@ -314,7 +323,7 @@ def _run_to_end(command: _Command, process: subprocess.Popen[bytes], timeout: fl
                 deadline = _FOR_EVER
     _collect(command, 0)  # What it wrote last, or the end of its pipes.
     command.late_until = time.monotonic() + limits.LATE_OUTPUT_SECONDS
-    code = process.wait()
+    code = command.reap(process)
     if command.stopped_as:
         command.exit_signal = 9
     else:

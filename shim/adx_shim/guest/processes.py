@@ -85,10 +85,17 @@ def variables(given: dict[str, str] | None, replace: bool = False) -> dict[str, 
 
 
 def kill_group(pid: int) -> None:
-    """Its leader may have moved to another group."""
+    """Its leader may have moved to another group. Once that is reaped, its pid may be anyone's."""
     for kill in (os.killpg, os.kill):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             kill(pid, signal.SIGKILL)
+
+
+def peek_exit_code(pid: int) -> int:
+    """Wait for a child to end, and leave it unreaped, so that its group can still be killed."""
+    ending = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    assert ending
+    return ending.si_status if ending.si_code == os.CLD_EXITED else -ending.si_status
 
 
 def execute(

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import select
 import signal
 import subprocess
 import threading
 import time
 
 from . import lifecycle, oom
-from .processes import kill_group
+from .processes import kill_group, peek_exit_code
 from .server import Call, Failure, describe
 
 TYPE_CHECKING = False
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 # As in execd.
 _STDERR_TAIL_BYTES = 64 * 2**10
 _LONGEST_POLL_SECONDS = 30
+# The most that poll(2) takes: 24 days.
+_LONGEST_WAIT_MS = 2**31 - 1
 # How long the last of stderr may take to arrive, if a child still holds it.
 _LATE_OUTPUT_SECONDS = 0.2
 
@@ -94,13 +97,17 @@ def _follow(process: subprocess.Popen[bytes]) -> None:
     tail = bytearray()
     reader = threading.Thread(target=_keep_tail, args=(process.stderr, tail), daemon=True)
     reader.start()
-    code = process.wait()
+    try:
+        code = peek_exit_code(process.pid)
+    except ChildProcessError:  # The entrypoint has ended, and this was reaped as an orphan.
+        return
     reader.join(_LATE_OUTPUT_SECONDS)
     with _changed:
         if not code:  # What it left running is its own affair.
             _running.discard(process.pid)
         if _status["status"] == "running" and (code or not _running):
             _end(_ending(process.pid, code, tail.decode(errors="replace")))
+        process.wait()
 
 
 def _keep_tail(stream: IO[bytes], tail: bytearray) -> None:
@@ -150,9 +157,14 @@ def _fault(probe: dict[str, Any], cwd: str, seconds: float) -> str:
     if probe["command"]:
         with _spawn(probe["command"], cwd, subprocess.DEVNULL) as process:
             try:
-                return f"its command exited with code {code}" if (code := process.wait(seconds)) else ""
+                with open(os.pidfd_open(process.pid), "rb", 0) as handle:
+                    ended = select.poll()
+                    ended.register(handle, select.POLLIN)
+                    if not ended.poll(min(seconds * 1000, _LONGEST_WAIT_MS)):
+                        raise subprocess.TimeoutExpired(process.args, seconds)
             finally:
                 kill_group(process.pid)
+        return f"its command exited with code {process.returncode}" if process.returncode else ""
     import http.client
 
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", probe["port"], seconds)) as connection:
