@@ -1,6 +1,6 @@
 """Make random small edits to a copy of the shim, and count those that the gate catches.
 
-python benchmarks/mutants.py [--seed N] [--count N] [--jobs N] [--scope PATH]... [--list] [MUTANT ...]
+python benchmarks/mutants.py [--seed N] [--count N] [--edits basic|further] [--scope PATH]... [MUTANT ...]
 """
 
 import argparse
@@ -15,7 +15,9 @@ import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from mutants_edits import mutants_of
+from mutants_edits import EDITS, mutants_of
+
+from adx_conformance.targets.processes import READ_ONLY_SANDBOX
 
 PROJECT = Path(__file__).resolve().parent.parent
 LABELS = Path(__file__).with_name("mutants.toml")
@@ -35,7 +37,7 @@ def chosen(shim, options):
         mutant.id: mutant
         for path in paths
         if path.is_file()
-        for mutant in mutants_of(str(path.relative_to(shim)), path.read_bytes())
+        for mutant in mutants_of(str(path.relative_to(shim)), path.read_bytes(), options.edits)
     }
     if unknown := [name for name in options.mutants if name not in every]:
         sys.exit(f"no edit within --scope is called {unknown[0]}; its line may have changed")
@@ -47,9 +49,7 @@ def chosen(shim, options):
 
 def in_sandbox(source, folder, options):
     """A mutant may delete or kill the wrong thing, so it gets no network and can write only to scratch."""
-    command = ["bwrap", "--die-with-parent", "--unshare-pid", "--unshare-net", "--unshare-ipc"]
-    command += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
-    command += ["--bind", folder / "tmp", "/tmp"]
+    command = [*READ_ONLY_SANDBOX, "--unshare-net", "--unshare-ipc", "--bind", folder / "tmp", "/tmp"]
     for needed in (sys.prefix, sys.base_prefix, source):
         command += ["--ro-bind", needed, needed]
     command += ["--bind", folder, folder, "--chdir", folder]
@@ -122,6 +122,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=1, help="gates at once; each keeps a core busy")
+    parser.add_argument("--edits", choices=EDITS, default="basic", help="which kinds of edit to make")
     parser.add_argument("--scope", action="append", help="below shim/adx_shim [default: guest and actions]")
     parser.add_argument("--answer-timeout", type=float, default=12, help="passed to the gate")
     parser.add_argument("--list", action="store_true", help="print the mutants, and run nothing")
