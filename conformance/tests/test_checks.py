@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,17 +13,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adx_conformance.operations.calls import violations
+from adx_conformance.oracles.contract import Invariants
 from adx_conformance.oracles.model.filesystem import Filesystem, Refused
+from adx_conformance.oracles.oracle import Turn
 from adx_conformance.oracles.registry import ORACLES
 from adx_conformance.scenarios import library, tree
 from adx_conformance.scenarios.scenario import (
     ROOT,
     ROOT_GROWTH,
+    Answer,
+    Expectation,
     Origin,
     Request,
+    Scenario,
     invoke,
 )
 from adx_conformance.targets.client import Reply
+from adx_conformance.targets.exchange import Exchange
 from adx_conformance.targets.target import Server
 from adx_conformance.targets.translation import Translation
 from adx_conformance.targets.workspace import Workspace
@@ -87,6 +94,26 @@ def test_a_signal_must_be_the_same_signal(judge):
     right = [(200, quiet | {"exit_code": -1, "exit_signal": 9})]
     assert judge(steps, py=[(200, quiet | {"exit_code": -9})], execd=right) == set()
     assert judge(steps, py=[(200, quiet | {"exit_code": -15})], execd=right) == {("value", "/exit_code")}
+
+
+def test_an_answer_that_must_break_off_may_not_be_whole(judge):
+    steps = [msgspec.structs.replace(invoke("file.read", path="/tmp/ws/f"), expect=Expectation(cut=True))]
+    assert judge(steps, py=[(200, {"data": "", "error": None})]) == {("status", "")}
+
+
+@pytest.mark.parametrize(("launch", "wrong"), [(None, []), (print, ["/created_at_ms"])])
+def test_only_a_server_that_the_harness_starts_must_have_its_clock(router, launch, wrong):
+    step, target = (
+        invoke("process.get", command_id="c"),
+        msgspec.structs.replace(TARGETS["py"], launch=launch),
+    )
+    answer = Answer(status=200, json={"created_at_ms": int(time.time() - 1800) * 1000})
+    exchange = Exchange(
+        step=step, call=router.call(step.request), answer=answer, violations=[], sent=time.monotonic()
+    )
+    oracle = Invariants(Scenario(id="test", steps=[step]), target, None)
+    ruling = oracle.judge(Turn(index=0, exchange=exchange, answer=answer))
+    assert [found.pointer for found in ruling.differences] == wrong
 
 
 def test_times_pids_and_wording_are_not_compared(judge):

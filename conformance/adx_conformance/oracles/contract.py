@@ -1,5 +1,6 @@
 """What one answer must be, by the contract alone."""
 
+import math
 import time
 from collections.abc import Iterator
 from functools import cached_property
@@ -20,11 +21,14 @@ from adx_conformance.values.schemas import WRONG_TYPE, breaches
 
 # A platform's gateway gives these in plain text, before the request has reached a server.
 GATEWAY_STATUSES = {400, 401, 403, 404, 426, 429}
+# Loose enough for a server whose clock is off, and still tells a wrong unit or a constant.
+ANY_CLOCK_SECONDS = 86400
+# A server that the harness starts has its clock. This is for the earlier steps of the scenario.
+OWN_CLOCK_SECONDS = 900
 
 
-def is_recent(seconds: object) -> bool:
-    """Loose enough for a server whose clock is off, and still tells a wrong unit or a constant."""
-    return isinstance(seconds, int | float) and abs(seconds - time.time()) < 86400
+def is_recent(seconds: object, slack: float = ANY_CLOCK_SECONDS) -> bool:
+    return isinstance(seconds, int | float) and abs(seconds - time.time()) < slack
 
 
 def described(call: Call, status: int) -> Response | None:
@@ -61,6 +65,8 @@ class Delivery(Oracle):
             return Ruling(
                 [Difference("no-answer", "", answer.abandoned, wanted="an answer", authority=authority)]
             )
+        if answer.closed and exchange.step.expect and exchange.step.expect.cut:
+            return None
         # That is how a platform's gateway tells that execd hung up.
         if answer.status is None or (
             answer.status == 502 and self.target.is_platform and answer.json is UNSET
@@ -99,8 +105,12 @@ class Schemas(Oracle):
         if (response := described(call, answer.status)) is None:
             declared = " or ".join(sorted(call.operation.responses))
             return Ruling([Difference("status", "", answer.status, wanted=declared)])
-        # An action that is not in the contract has no result schema, and a refused handshake shows no body.
-        if (answer.status < 400 and call.id != call.operation.id) or call.request.socket:
+        # An action that is not in the contract has no result schema. The other two show no body.
+        if (
+            (answer.status < 400 and call.id != call.operation.id)
+            or call.request.socket
+            or call.request.leave
+        ):
             return None
         return Ruling(list(_content(call, answer, response)), decides=False)
 
@@ -134,12 +144,18 @@ class Invariants(Oracle):
     def judge(self, turn: Turn) -> Ruling | None:
         exchange = turn.exchange
         if exchange.call.spec.family == "commands":
-            return Ruling(list(_times(exchange.answer, self.target.live)), decides=False)
+            return Ruling(list(_times(exchange.answer, self._slack(exchange))), decides=False)
         if exchange.call.id == "file.search" and not exchange.violations:
             return Ruling(list(_search(exchange.call, exchange.answer)), decides=False)
         if token := exchange.call.args.get("pageToken"):
             return Ruling(list(_page(token, exchange.answer)), decides=False)
         return None
+
+    def _slack(self, exchange: Exchange) -> float:
+        """How far from now a time in the answer may be."""
+        if self.target.launch:
+            return OWN_CLOCK_SECONDS + time.monotonic() - exchange.sent
+        return ANY_CLOCK_SECONDS if self.target.live else math.inf
 
 
 def _page(token: object, answer: Answer) -> Iterator[Difference]:
@@ -149,7 +165,7 @@ def _page(token: object, answer: Answer) -> Iterator[Difference]:
             yield Difference("value", f"{at}/nextPageToken", token, wanted="a token other than the one sent")
 
 
-def _times(answer: Answer, live: bool) -> Iterator[Difference]:
+def _times(answer: Answer, slack: float) -> Iterator[Difference]:
     """A command is made, starts and ends in that order, in milliseconds of the present."""
     listed = pointers.resolve(answer.json, "/processes")
     records = (
@@ -160,11 +176,8 @@ def _times(answer: Answer, live: bool) -> Iterator[Difference]:
         for name in ("created_at_ms", "started_at_ms", "finished_at_ms") if isinstance(record, dict) else ():
             if type(moment := pointers.resolve(record, f"/{name}")) is not int:
                 continue
-            kind = (
-                "not of this run"
-                if live and not is_recent(moment / 1000)
-                else "out of order" * (moment < earliest)
-            )
+            is_now = is_recent(moment / 1000, slack)
+            kind = "out of order" * (moment < earliest) if is_now else "not of this run"
             if kind:
                 yield Difference(
                     "times", f"{place}/{name}", moment, wanted="a time of this run, in order", kind=kind

@@ -79,6 +79,10 @@ def under(authority: Authority | None, differences: Iterable[Difference]) -> Ite
 
 
 def _against(expectation: Expectation, answer: Answer) -> Iterator[Difference]:
+    if expectation.cut:
+        if not answer.closed:
+            yield Difference("status", "", answer.status, wanted="an answer that breaks off")
+        return
     statuses, should_succeed = expectation.statuses, expects_success(expectation)
     is_listed = answer.status in statuses
     status = Difference("status", "", answer.status, statuses[0], "a 4xx" if len(statuses) > 10 else None)

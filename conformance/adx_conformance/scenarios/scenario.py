@@ -121,6 +121,9 @@ class Request(Record, frozen=True, kw_only=True):
     socket: Conversation | None = None
     # Wait this long after the first half of the body.
     stall: Seconds | None = None
+    # Once the answer's headers have come, wait this long. Then read its body, or leave without it.
+    linger: Seconds | None = None
+    leave: bool = False
 
     def __post_init__(self) -> None:
         for name, value in self.headers.items():
@@ -197,6 +200,8 @@ class Expectation(Record, frozen=True, kw_only=True):
     optional: bool = False
     # It is about the answer as it came, with a shell's framing and line ends.
     verbatim: bool = False
+    # The answer breaks off, which is how a server tells of a failure once it has sent its status.
+    cut: bool = False
     authority: Authority | None = None
 
     @property

@@ -113,6 +113,10 @@ class Client:
             chunked=chunked or None,
             allow_redirects=False,
         ) as response:
+            if request.linger:
+                await asyncio.sleep(request.linger)
+            if request.leave:
+                return self._reply(response.status, response.headers, b"")
             body = bytearray()
             async for piece in response.content.iter_any():
                 _extend(body, piece)
