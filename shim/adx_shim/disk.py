@@ -1,7 +1,9 @@
 """File work that is atomic, or too slow for the event loop."""
 
 import asyncio
+import contextlib
 import errno
+import io
 import os
 import subprocess
 from collections.abc import Callable, Sequence
@@ -21,6 +23,12 @@ _PLAIN = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}
 
 async def in_thread(work: Callable[..., T], *arguments: object) -> T:
     return await asyncio.get_running_loop().run_in_executor(_threads, work, *arguments)
+
+
+def close_behind(file: io.IOBase) -> None:
+    """Closing a file with no name frees its blocks, which takes a while if it is large."""
+    with contextlib.suppress(RuntimeError):  # The process is ending.
+        _threads.submit(file.close)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -11,8 +11,10 @@ MAX_JSON_VALUES = 100_000
 # Bodies above the first size share the second, and wait their turn. One that is larger still goes alone.
 LARGE_BODY_BYTES = MIB
 BODY_BUDGET_BYTES = 256 * MIB
-# Large answers to requests with an id: this much for those being collected, and again for those being sent.
-ANSWER_BUDGET_BYTES = 128 * MIB
+# Memory for large answers to requests with an id, while they are collected and sent. The rest goes to disk.
+ANSWER_BUDGET_BYTES = 64 * MIB
+# What that leaves free on the disk, for the environments' own files.
+SPOOL_RESERVE_BYTES = 256 * MIB
 # After an early answer, how long the rest of the request may pause while it is read and dropped.
 LINGER_SECONDS = 2
 # A create request is a few kilobytes, besides its variables.
@@ -39,6 +41,8 @@ MAX_WATCH_MESSAGE_BYTES = 2 * MIB
 REPLAY_SECONDS = 600.0
 MAX_REPLAY_ANSWERS = 10_000
 MAX_REPLAY_BYTES = 64 * MIB
+# Answers above this size have as much room again, so that they push out no small one.
+LARGE_ANSWER_BYTES = MIB
 
 # About 10 MB and two descriptors each while idle.
 MAX_ENVIRONMENTS = 1000

@@ -30,9 +30,7 @@ class ReplayCache(Generic[T]):
     def __init__(self, size_of: Callable[[T], int]) -> None:
         self._size_of = size_of
         self._attempts: dict[Hashable, _Attempt[T]] = {}
-        self._answered: OrderedDict[Hashable, tuple[float, int]] = OrderedDict()
-        self._bytes = 0
-        self._timer: asyncio.TimerHandle | None = None
+        self._small, self._large = _Shelf(self._attempts.pop), _Shelf(self._attempts.pop)
 
     async def run(
         self, key: Hashable, request: bytes, work: Callable[[], Awaitable[T]], *, abandon: bool = False
@@ -40,14 +38,13 @@ class ReplayCache(Generic[T]):
         """Answer `request`, calling `work` only if `key` is new.
 
         The work outlives a caller that goes away, so that a retry finds its answer. With `abandon`
-        it is harmless to repeat: it is cancelled once nobody waits, and its answer is not kept if that
-        would push out all others.
+        it is harmless to repeat, and is cancelled once nobody waits.
         """
         digest = hashlib.sha256(request).digest()
         attempt = self._attempts.get(key)
         if attempt is None:
             attempt = self._attempts[key] = _Attempt(digest, asyncio.ensure_future(work()))
-            attempt.outcome.add_done_callback(lambda outcome: self._settle(key, outcome, abandon))
+            attempt.outcome.add_done_callback(lambda outcome: self._settle(key, outcome))
         elif attempt.digest != digest:
             raise ReplayConflict("this request id was already used for a different request")
         attempt.waiters += 1
@@ -58,15 +55,28 @@ class ReplayCache(Generic[T]):
             if abandon and not attempt.waiters and attempt.outcome.cancel():
                 del self._attempts[key]
 
-    def _settle(self, key: Hashable, outcome: asyncio.Future[T], repeatable: bool) -> None:
+    def _settle(self, key: Hashable, outcome: asyncio.Future[T]) -> None:
         failed = outcome.cancelled() or outcome.exception()
         attempt = self._attempts.get(key)
         if attempt is None or attempt.outcome is not outcome:
             return
-        size = 0 if failed else self._size_of(outcome.result())
-        if failed or (repeatable and size > limits.MAX_REPLAY_BYTES):
+        if failed:
             del self._attempts[key]
             return
+        size = self._size_of(outcome.result())
+        (self._large if size > limits.LARGE_ANSWER_BYTES else self._small).add(key, size)
+
+
+class _Shelf:
+    """The keys of answers that are kept, oldest out first. One that exceeds the limit is kept alone."""
+
+    def __init__(self, forget: Callable[[Hashable], object]) -> None:
+        self._forget = forget
+        self._answered: OrderedDict[Hashable, tuple[float, int]] = OrderedDict()
+        self._bytes = 0
+        self._timer: asyncio.TimerHandle | None = None
+
+    def add(self, key: Hashable, size: int) -> None:
         self._evict(room_for=size)
         self._answered[key] = (time.monotonic() + limits.REPLAY_SECONDS, size)
         self._bytes += size
@@ -91,5 +101,6 @@ class ReplayCache(Generic[T]):
             )
             if expires > now and not crowded:
                 break
-            del self._answered[key], self._attempts[key]
+            del self._answered[key]
+            self._forget(key)
             self._bytes -= size

@@ -1,10 +1,15 @@
 """Requests and answers that are handled a piece at a time."""
 
 import asyncio
+import functools
+import http.client
 import json
 import os
+import resource
+import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -15,8 +20,8 @@ from adx_shim.actions.splitting import Splitter
 from adx_shim.errors import ApiError
 from adx_shim.guest import content
 from adx_shim.http.budget import AnswerBudget, Budget
-from dataplane_support import Workplace
-from shim_process import ENVIRONMENTS, eventually
+from dataplane_support import Workplace, workplace_fixture
+from shim_process import ENVIRONMENTS, Shim, eventually
 
 pytest_plugins = ["dataplane_support"]
 
@@ -110,13 +115,54 @@ def test_answers_stay_within_their_budget_and_all_finish(answers):
     assert max(held) <= 2 * 10 + max((sum(pieces) for pieces, _ in answers), default=0)
 
 
-def test_unread_answers_hold_up_large_ones_only_and_only_for_a_while(new_shim):
+def with_limits(assignments):
     script = (
-        "from adx_shim import cli, limits; from adx_shim.http import streaming; "
-        "limits.ANSWER_BUDGET_BYTES = 2**20; streaming.DOWNLOAD_STALL_SECONDS = 2; cli.main()"
+        f"from adx_shim import cli, limits; from adx_shim.http import streaming; {assignments}; cli.main()"
     )
-    sandbox = Workplace(new_shim(command=(sys.executable, "-c", script, "serve")).start())
-    sandbox.sh("yes $(seq -s '' 500) | head -c 20000000 > f")
+    return (sys.executable, "-c", script, "serve")
+
+
+@pytest.fixture(scope="module")
+def cramped_shim(tmp_path_factory, isolation):
+    command = with_limits("limits.ANSWER_BUDGET_BYTES = limits.MAX_REPLAY_BYTES = 2**21")
+    with Shim(tmp_path_factory.mktemp("cramped"), command=command, isolation=isolation) as shim:
+        yield shim
+
+
+cramped = workplace_fixture("cramped_shim")
+
+
+def spooled(shim):
+    """How many files the shim holds open in its scratch directory."""
+    links = map(os.path.realpath, Path(f"/proc/{shim.worker}/fd").iterdir())
+    return sum(link.startswith(f"{shim.state}/scratch/") for link in links)
+
+
+def body_of(connection):
+    response = http.client.HTTPResponse(connection)
+    response.begin()
+    return json.load(response)
+
+
+def test_an_unread_answer_holds_up_no_other(cramped):
+    cramped.sh("seq 2500000 > f")
+    text = cramped.sh("cat f")
+    with cramped.unanswered("process.exec", "X-Request-Id: unread\r\n", cmd="cat f") as unread:
+        assert unread.recv(1, socket.MSG_PEEK)
+        patience = {"X-Request-Id": "large", "X-ADX-Processing-Timeout-Ms": "10000"}
+        assert cramped.call("process.exec", headers=patience, cmd="cat f")["stdout"] == text
+        assert spooled(cramped.shim) == 2
+        assert body_of(unread)["stdout"] == text
+    eventually(lambda: spooled(cramped.shim) == 1)  # The last one is kept for a retry.
+
+
+def test_on_a_full_disk_a_large_answer_waits_until_an_unread_one_is_cut(new_shim):
+    command = with_limits("limits.ANSWER_BUDGET_BYTES = 2**20; streaming.DOWNLOAD_STALL_SECONDS = 2")
+    sandbox = Workplace(new_shim(command=command).start())
+    sandbox.sh("seq 2500000 > f")
+    text = sandbox.sh("cat f")
+    # Only the service is held to this, so its writes fail part of the way through a piece.
+    resource.prlimit(sandbox.shim.worker, resource.RLIMIT_FSIZE, (3_000_000, 3_000_000))
     with (
         sandbox.unanswered("file.read", "X-Request-Id: unread\r\n", path="f") as unread,
         ThreadPoolExecutor() as pool,
@@ -124,9 +170,26 @@ def test_unread_answers_hold_up_large_ones_only_and_only_for_a_while(new_shim):
         assert unread.recv(12) == b"HTTP/1.1 200"
         large = pool.submit(sandbox.answer, "process.exec", {"X-Request-Id": "large"}, cmd="cat f")
         assert sandbox.answer("process.exec", {"X-Request-Id": "small"}, cmd="true")[0] == 200
-        assert len(large.result()[1]["stdout"]) == 20_000_000
-        # The large one had to wait until this one was cut.
-        assert len(unread.makefile("rb").read()) < 20_000_000
+        assert large.result()[1]["stdout"] == text
+        assert len(unread.makefile("rb").read()) < len(text)
+
+
+def test_a_read_too_large_for_memory_runs_once_and_costs_no_small_answer(cramped):
+    small = functools.partial(cramped.call, "process.exec", headers={"X-Request-Id": "small"}, cmd="echo $$")
+    first = small()
+    cramped.sh("mkfifo pipe; seq 700000 > pipe &")
+    for _ in range(2):
+        answer = cramped.call("file.read", headers={"X-Request-Id": "once"}, path="pipe")
+        assert answer == {"data": "".join(f"{n}\n" for n in range(1, 700_001)), "error": None}
+    assert small() == first
+
+
+def test_a_retry_collects_what_a_read_took_from_a_fifo(py):
+    py.sh("mkfifo pipe gate; (echo first; cat gate) > pipe &")
+    identity = {"X-Request-Id": "once"}
+    assert py.answer("file.read", identity | {"X-ADX-Processing-Timeout-Ms": "300"}, path="pipe")[0] == 504
+    py.sh("echo second > gate")
+    assert py.answer("file.read", identity, path="pipe") == (200, {"data": "first\nsecond\n", "error": None})
 
 
 @pytest.mark.parametrize("headers", [{}, {"X-Request-Id": "kept"}])

@@ -145,20 +145,13 @@ def test_answers_kept_for_request_ids(small):
         counted = small.invoke("process.exec", {"X-Request-Id": "count"}, cmd="echo >> runs; wc -l < runs")
         return int(counted.json()["stdout"])
 
-    small.sh("truncate -s 1000 fits; truncate -s 2000 too-large")
+    small.sh("truncate -s 1000 fits; truncate -s 200000 large")
     assert runs() == 1
-    small.invoke("file.read", {"X-Request-Id": "large"}, path="too-large")
+    small.invoke("file.read", {"X-Request-Id": "large"}, path="large")
     assert runs() == 1
     for request_id in "ab":
         small.invoke("file.read", {"X-Request-Id": request_id}, path="fits")
     assert runs() == 2
-
-
-def test_a_read_that_is_too_large_to_keep_is_not_collected(small):
-    small.sh("yes | head -c 3000000 > large")
-    response = small.invoke("file.read", {"X-Request-Id": "streamed"}, path="large")
-    assert response.headers["transfer-encoding"] == "chunked"
-    assert response.json() == {"data": "y\n" * 1_500_000, "error": None}
 
 
 def test_environments_and_volumes(small):

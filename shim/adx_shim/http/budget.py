@@ -31,8 +31,9 @@ class Budget:
 class AnswerBudget:
     """For answers that are collected whole before they are sent, and whose size shows only at their end.
 
-    Those being collected have `total`, which the oldest may exceed, so that one can always finish. Those
-    being sent have as much again, so slow readers hold up others only once they have filled that.
+    A piece for which there is no room belongs on the disk. Only one that the disk refuses has to wait. Then
+    those being collected have `total`, which the oldest may exceed so that one can always finish, and those
+    being sent have as much again.
     """
 
     def __init__(self, total: int) -> None:
@@ -41,6 +42,9 @@ class AnswerBudget:
         # Their sizes so far, in the order in which they first asked for room.
         self._collectors: dict[object, int] = {}
         self._returned = asyncio.Event()
+
+    def has_room(self, size: int) -> bool:
+        return self._collected + self._unsent + size <= self._total
 
     @contextlib.contextmanager
     def collecting(self) -> Iterator[Callable[[int], Awaitable[None]]]:

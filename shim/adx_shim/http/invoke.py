@@ -21,6 +21,7 @@ from adx_shim.guest import lifecycle, wire
 from adx_shim.http.body import body_slices
 from adx_shim.http.budget import AnswerBudget, Budget
 from adx_shim.http.direct import PREFIX, Resource, responder
+from adx_shim.http.spool import Spool
 from adx_shim.http.streaming import Content
 from adx_shim.replay import ReplayCache
 
@@ -41,22 +42,20 @@ class Health(Resource):
 
 
 class _Answer(NamedTuple):
-    status: int
-    pieces: list[bytes]
+    """The guest's last reply, and the pieces that it sent before."""
+
+    last: Reply
+    pieces: Spool | None = None
 
     @property
     def size(self) -> int:
-        return sum(map(len, self.pieces))
+        return len(self.last.body) + (self.pieces.size if self.pieces else 0)
 
     async def replies(self) -> AsyncIterator[Reply]:
-        """As the guest gave them."""
-        for piece in self.pieces[:-1]:
-            yield Reply(wire.PIECE, piece)
-        yield Reply(self.status, self.pieces[-1])
-
-
-class _TooLargeToKeep(Exception):
-    """Ends work that is harmless to repeat, since no retry would find its answer."""
+        if self.pieces:
+            async for piece in self.pieces:
+                yield Reply(wire.PIECE, piece)
+        yield self.last
 
 
 class Invoke(Resource):
@@ -100,41 +99,39 @@ class Invoke(Resource):
         async def work() -> _Answer:
             async with environment as guest:
                 with guest.stream(*invocation.order, req.context.trace_id) as running:
-                    return await _complete(running, invocation, self._answer_budget)
+                    return await self._complete(running, invocation)
 
-        answer = None
         if request_id := _request_id(req, invocation.request_id):
             req.context.request_id = request_id
             # Keyed by the object, so that a new environment with an old name starts afresh.
             key, request = (environment, request_id), await invocation.fingerprint()
-            with contextlib.suppress(_TooLargeToKeep):
-                answer = await self._answers.run(key, request, work, abandon=invocation.read_only)
+            answer = await self._answers.run(key, request, work, abandon=invocation.read_only)
         elif invocation.more:
             answer = await asyncio.shield(work())  # A caller that leaves must not leave half a file.
-        if answer is None:
+        else:
             return await _pass_on(req, resp, environment, invocation)
-        if len(answer.pieces) == 1:
-            return Reply(answer.status, answer.pieces[0])
+        if not answer.pieces:
+            return answer.last
         held = contextlib.AsyncExitStack()
-        held.enter_context(self._answer_budget.sending(answer.size))
+        held.enter_context(self._answer_budget.sending(answer.pieces.in_memory))
         resp.content_length = answer.size
         resp.stream = Content(answer.replies().__anext__, held, req.context.deadline)  # type: ignore[assignment]
         return None
 
-
-async def _complete(running: Call, invocation: Invocation, budget: AnswerBudget) -> _Answer:
-    if invocation.more:
-        for piece in (*invocation.more, b""):
-            await running.send(piece)
-    pieces, size = list[bytes](), 0
-    with budget.collecting() as grow:
-        while (reply := await running.receive()).status == wire.PIECE:
-            if invocation.read_only and (size := size + len(reply.body)) > limits.MAX_REPLAY_BYTES:
-                pieces.clear()  # The traceback would hold them.
-                raise _TooLargeToKeep
-            await grow(len(reply.body))
-            pieces.append(reply.body)
-    return _Answer(reply.status, [*pieces, reply.body] if reply.status == 200 else [reply.body])
+    async def _complete(self, running: Call, invocation: Invocation) -> _Answer:
+        if invocation.more:
+            for piece in (*invocation.more, b""):
+                await running.send(piece)
+        if (reply := await running.receive()).status != wire.PIECE:
+            return _Answer(reply)
+        pieces = Spool(self.environments.state.scratch)
+        with self._answer_budget.collecting() as grow:
+            while reply.status == wire.PIECE:
+                if self._answer_budget.has_room(len(reply.body)) or not await pieces.store(reply.body):
+                    await grow(len(reply.body))
+                    pieces.keep(reply.body)
+                reply = await running.receive()
+        return _Answer(reply, pieces if reply.status == 200 else None)
 
 
 async def _pass_on(
