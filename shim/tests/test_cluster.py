@@ -278,16 +278,35 @@ def test_a_snapshot_that_fails_leaves_a_pause_as_it_was(shim, cluster, work):
         cluster.fail(snapshot=["ERR_INNER_SYSTEM_ERROR", "no room"])
         assert "no room" in sandbox.operate("snapshots").json()["message"]
         assert (sandbox.status, cluster.instances.keys(), cluster.checkpoints) == ("paused", *before)
+        # This one fails only after its checkpoint has been taken.
+        cluster.fail()
+        (shim.state / "snapshots").rmdir()
+        status = sandbox.operate("snapshots").status_code
+        (shim.state / "snapshots").mkdir()
+        assert status == 500
+        assert (sandbox.status, cluster.instances.keys(), cluster.checkpoints) == ("paused", *before)
         lines = command_lines()
         sleepers = [pid for pid in descendants(cluster.process.pid) if lines.get(pid) == b"sleep\x00601\x00"]
         assert [process_status(pid)[0] for pid in sleepers] == ["T"] * len(cluster.instances)
 
-        cluster.fail()
         snapshot = sandbox.snapshot()
         assert sandbox.status == "running"
         with shim.create(snapshotId=snapshot) as clone:
             delete_snapshot(shim, snapshot)
             assert sandbox.sh("cat file") == clone.sh("cat file") == "kept\n"
+
+
+def test_an_environment_that_cannot_resume_holds_no_instance(shim, cluster):
+    with shim.create() as sandbox:
+        sandbox.sh("echo kept > file")
+        decoded(sandbox.operate("pause"))
+        (point,) = shim.state.glob(f"environments/{sandbox.id}/restore-*")
+        (obstacle := point.with_suffix(".resumed")).touch()
+        assert (sandbox.operate("resume").status_code, cluster.instances) == (500, {})
+        delete_snapshot(shim, sandbox.snapshot())
+        assert (sandbox.status, cluster.instances) == ("paused", {})
+        obstacle.unlink()
+        assert sandbox.sh("cat file") == "kept\n"
 
 
 def test_a_reload_that_fails_keeps_the_instance_and_one_that_works_replaces_a_lost_one(shim, cluster):

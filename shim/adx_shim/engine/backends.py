@@ -4,7 +4,7 @@ Both keep what they know of an environment in the entry `FILES` of a directory. 
 the environment's home, or a saved copy: a snapshot or a restore point.
 """
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -64,10 +64,13 @@ class Backend(Protocol):
     ) -> Guest: ...
 
     async def save(self, guest: Guest | None, home: Path, into: Path, seconds: int, pause: bool) -> int:
-        """Copy the environment and return the copy's size. A failure leaves it as it was.
+        """Copy the environment and return the copy's size. A failure leaves its files as they were.
 
         `guest` is frozen meanwhile. With `pause`, the environment is left stopped.
         """
+
+    def way_back(self, home: Path) -> Callable[[], Awaitable[None]] | None:
+        """How to free what a `launch` or `save` would take up for this paused environment, if anything."""
 
     async def discard(self, directory: Path) -> None:
         """Free what a home or a saved copy holds outside its directory."""

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -60,8 +60,8 @@ class Pointer(msgspec.Struct, frozen=True):
 class Cluster:
     """An environment is a detached yr instance, and a saved copy is a yr checkpoint.
 
-    Only `discard`, and a pause with no work to keep, end an instance. With `sandboxed`, none is accepted
-    outside a sandbox.
+    Only `discard`, `way_back`, and a pause with no work to keep, end an instance. With `sandboxed`, none is
+    accepted outside a sandbox.
     """
 
     limit_mechanism = "cluster"
@@ -110,7 +110,6 @@ class Cluster:
             return await Guest.start(launch, _LINKS[pointer.actor](pointer.instance_id or ""))
 
     async def save(self, guest: Guest | None, home: Path, into: Path, seconds: int, pause: bool) -> int:
-        before = Pointer.read(home)
         if not ((pointer := await self._running(home)) and (instance := pointer.instance_id)):
             raise ApiError(409, "the environment has no instance to save")
         stays_frozen = False
@@ -127,14 +126,21 @@ class Cluster:
             stays_frozen = pause
         except Exception:
             await self.discard(into)
-            if not before.instance:  # It was restored only to be saved.
-                await before.write(home)
-                await self._instances.release(instance)
             raise
         finally:
             if guest and guest.alive and not stays_frozen:
                 await guest.thaw()
         return 1  # The SDK does not tell a checkpoint's size.
+
+    def way_back(self, home: Path) -> Callable[[], Awaitable[None]] | None:
+        before = Pointer.read(home)
+
+        async def release_restored() -> None:
+            if instance := Pointer.read(home).instance_id:
+                await before.write(home)
+                await self._instances.release(instance)
+
+        return None if before.instance else release_restored
 
     async def discard(self, directory: Path) -> None:
         try:

@@ -131,6 +131,9 @@ class Embedded:
     async def save(self, guest: Guest | None, home: Path, into: Path, seconds: int, pause: bool) -> int:
         return await self._copier.save(guest, home, into, seconds, pause)
 
+    def way_back(self, home: Path) -> None:
+        return None
+
     async def discard(self, directory: Path) -> None:
         pass
 

@@ -185,7 +185,8 @@ class Environment:
                 await self._commit(
                     replace(self.record, spec=replace(self.record.spec, idle_seconds=idle_seconds))
                 )
-            return await self._run()
+            async with self._waking():
+                return await self._run()
 
     async def amend(
         self, change: Callable[[Spec], Spec], relaunch: Callable[[Spec], bool] | None = None
@@ -242,14 +243,19 @@ class Environment:
 
     async def snapshot(self, snapshots: Snapshots, name: str | None, seconds: int) -> Snapshot:
         async with self._change():
-            snapshot = await snapshots.add(
-                name, self.id, self.record.spec, lambda draft: self._save(draft, seconds, pause=False)
-            )
-            if self.record.paused:  # Only now, since a failure changes nothing.
-                try:
-                    await self._run()
-                except Exception as error:  # The snapshot stands, and the next call meets this again.
-                    log.error("%s stays paused after its snapshot: %r", self.id, error)
+            snapshot = None
+            try:
+                async with self._waking():
+                    snapshot = await snapshots.add(
+                        name, self.id, self.record.spec, lambda draft: self._save(draft, seconds, pause=False)
+                    )
+                    if self.record.paused:  # Only now, since a failure changes nothing.
+                        await self._run()
+            except Exception as error:
+                if snapshot is None:
+                    raise
+                # The snapshot stands, and the next call meets this again.
+                log.error("%s stays paused after its snapshot: %r", self.id, error)
             return snapshot
 
     async def expire_restore_point(self) -> None:
@@ -280,6 +286,18 @@ class Environment:
                     yield
             finally:
                 self._last_used = time.monotonic()
+
+    @contextlib.asynccontextmanager
+    async def _waking(self) -> AsyncIterator[None]:
+        """If the block fails and leaves the environment paused, it holds no more than it did before."""
+        way_back = self._backend.way_back(self._home) if self.record.paused else None
+        try:
+            yield
+        except Exception:
+            if way_back and self.record.paused:
+                await self._stop()
+                await way_back()
+            raise
 
     @uninterrupted
     async def _run_unless_paused(self) -> Guest:
