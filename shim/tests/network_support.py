@@ -49,6 +49,10 @@ def get(target, port=8766):
     return raw(f"GET {target} HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n", port)
 
 
+def status_of(answer):
+    return int(answer.split(" ")[1])
+
+
 def listening(url, headers=None):
     """Wait until a port's server has started."""
     eventually(lambda: httpx.get(url, headers=headers, trust_env=False, verify=False).status_code != 502)

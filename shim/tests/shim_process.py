@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import stat
 import subprocess
@@ -204,6 +205,19 @@ class Shim:
         from adx_environment import ConnectionConfig
 
         return ConnectionConfig(server_address=self.address, token=self.token or "unused", use_tls=False)
+
+
+def lowered(directory, isolation, **constants):
+    """A shim run from a copy of the package with these constants changed, so that guests get them too."""
+    package = shutil.copytree(Path(adx_shim.__file__).parent, directory / "adx_shim")
+    sources = {path: path.read_text() for path in package.rglob("*.py")}
+    for name, value in constants.items():
+        definition = re.compile(rf"^{name} = .*", re.MULTILINE)
+        homes = [path for path, source in sources.items() if definition.search(source)]
+        assert homes, name
+        for path in homes:
+            path.write_text(definition.sub(f"{name} = {value}", path.read_text()))
+    return Shim(directory, isolation=isolation, variables={"PYTHONPATH": str(directory)})
 
 
 class Sandbox:

@@ -7,7 +7,6 @@ import json
 import os
 import resource
 import socket
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from adx_shim.errors import ApiError
 from adx_shim.guest import content
 from adx_shim.http.budget import AnswerBudget, Budget
 from dataplane_support import Workplace, workplace_fixture
-from shim_process import ENVIRONMENTS, Shim, eventually
+from shim_process import ENVIRONMENTS, eventually, lowered
 
 pytest_plugins = ["dataplane_support"]
 
@@ -115,17 +114,10 @@ def test_answers_stay_within_their_budget_and_all_finish(answers):
     assert max(held) <= 2 * 10 + max((sum(pieces) for pieces, _ in answers), default=0)
 
 
-def with_limits(assignments):
-    script = (
-        f"from adx_shim import cli, limits; from adx_shim.http import streaming; {assignments}; cli.main()"
-    )
-    return (sys.executable, "-c", script, "serve")
-
-
 @pytest.fixture(scope="module")
 def cramped_shim(tmp_path_factory, isolation):
-    command = with_limits("limits.ANSWER_BUDGET_BYTES = limits.MAX_REPLAY_BYTES = 2**21")
-    with Shim(tmp_path_factory.mktemp("cramped"), command=command, isolation=isolation) as shim:
+    constants = {"ANSWER_BUDGET_BYTES": 2**21, "MAX_REPLAY_BYTES": 2**21}
+    with lowered(tmp_path_factory.mktemp("cramped"), isolation, **constants) as shim:
         yield shim
 
 
@@ -156,9 +148,10 @@ def test_an_unread_answer_holds_up_no_other(cramped):
     eventually(lambda: spooled(cramped.shim) == 1)  # The last one is kept for a retry.
 
 
-def test_on_a_full_disk_a_large_answer_waits_until_an_unread_one_is_cut(new_shim):
-    command = with_limits("limits.ANSWER_BUDGET_BYTES = 2**20; streaming.DOWNLOAD_STALL_SECONDS = 2")
-    sandbox = Workplace(new_shim(command=command).start())
+def test_on_a_full_disk_a_large_answer_waits_until_an_unread_one_is_cut(tmp_path, isolation, request):
+    shim = lowered(tmp_path, isolation, ANSWER_BUDGET_BYTES=2**20, DOWNLOAD_STALL_SECONDS=2).start()
+    request.addfinalizer(shim.stop)
+    sandbox = Workplace(shim)
     sandbox.sh("seq 2500000 > f")
     text = sandbox.sh("cat f")
     # Only the service is held to this, so its writes fail part of the way through a piece.
