@@ -23,6 +23,8 @@ ROOT_GROWTH = 45
 UUID_HEAD = "00000000-0000-4000-8000-"
 # The server itself, as the one address that a scenario may have it call.
 SELF = "http://self.invalid"
+# Its token, for a program of the scenario that calls it. Empty if it has none.
+SELF_TOKEN = "token-of-self.invalid"
 # The environment that a scenario runs in.
 OWN = "@own"
 API = "/api/environment/v1"

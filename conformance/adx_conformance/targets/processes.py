@@ -159,7 +159,11 @@ def shim(dialect: str, isolation: str | None, scenario: Scenario | None = None) 
     command += ["--dialect", dialect, "--isolation", isolation, "--state-dir", f"{process.folder}/state"]
     # The caller's own settings for a shim or a yr cluster must not steer this one.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("ADX_", "YR"))}
-    settings = {"ADX_SHIM_TOKEN": process.token, "ADX_SHIM_IGNORE": "all", "ADX_SHIM_PULL": "never"}
+    # A second shim ignores little, so that its scenario can see what is refused.
+    ignored = (
+        "extra_config,rootfs.readonly,runtime" if scenario and Need.UNISOLATED in scenario.needs else "all"
+    )
+    settings = {"ADX_SHIM_TOKEN": process.token, "ADX_SHIM_IGNORE": ignored, "ADX_SHIM_PULL": "never"}
     process.start(command, inherited | settings)
     return process
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from adx_conformance.contract.model import JSON
 from adx_conformance.operations.calls import parse_json
-from adx_conformance.scenarios.scenario import API, ROOT, SELF, UUID_HEAD, Answer, Request
+from adx_conformance.scenarios.scenario import API, ROOT, SELF, SELF_TOKEN, UUID_HEAD, Answer, Request
 from adx_conformance.targets.client import Reply, redacted
 
 ID_FIELDS = frozenset({"command_id", "commandId", "session_id", "requestId", "name"})
@@ -23,7 +23,7 @@ ID_HEAD = re.compile(r"(\s*(?:(?:pause|resume|reload|network|snapshot)-)?)(.*)",
 # Ids are limited to 128 bytes, so one that is near that keeps its length.
 LONG_ID = 100
 MADE = re.compile(r"(?<=[/=])@[a-z]+(?=[/&?]|$)")
-MADE_IN_ANSWER = re.compile(rb'("(?:environmentId|snapshotId|snapshot_id|id)"\s*:\s*)("[^"]*")')
+MADE_IN_ANSWER = re.compile(rb'("(?:environmentId|snapshotId|snapshot_id|sandbox_id|id)"\s*:\s*)("[^"]*")')
 # JSON allows half a surrogate pair, which our strings cannot hold. It becomes U+FFFC, unlike any of execd's.
 SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w")
 RECORDED_TOKEN = "test-token"
@@ -110,6 +110,8 @@ class Translation:
         return {"op": real.get("op"), "commandIds": [command.get("commandId") for command in commands]}
 
     def _real_text(self, text: str) -> str:
+        if text == SELF_TOKEN:
+            return self._token or ""
         return text.replace(ROOT, self.root).replace(UUID_HEAD, self._uuid_head).replace(SELF, self._url)
 
     def _unescaped_root(self, value: re.Match[str]) -> str:
@@ -129,7 +131,7 @@ class Translation:
             return [self._real(item, key) for item in value]
         if not isinstance(value, str):
             return value
-        if key in MADE_FIELDS and value.startswith("@"):
+        if value in self._made or (key in MADE_FIELDS and value.startswith("@")):
             return self.made(value)
         return self.real_id(value) if key in ID_FIELDS else self._real_text(value)
 

@@ -133,7 +133,7 @@ class Workspace:
 
     async def _prepare(self, scenario: Scenario, calls: Sequence[Call]) -> Exchange | None:
         """The exchange that failed, if one did."""
-        if not (self._server.bare or is_inside(calls)):
+        if Need.UNISOLATED in scenario.needs or not (self._server.bare or is_inside(calls)):
             return None
         asked = msgspec.json.encode([(call.request.path, call.body or None) for call in calls])
         has_files = bool(scenario.preparation or self._alone) or b"/ws" in asked or b"%2Fws" in asked
