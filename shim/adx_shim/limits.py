@@ -11,6 +11,8 @@ MAX_JSON_VALUES = 100_000
 # Bodies above the first size share the second, and wait their turn. One that is larger still goes alone.
 LARGE_BODY_BYTES = MIB
 BODY_BUDGET_BYTES = 256 * MIB
+# One that has been waited for this long moves to disk if others want its share.
+SLOW_BODY_SECONDS = 2.0
 # Memory for large answers to requests with an id, while they are collected and sent. The rest goes to disk.
 ANSWER_BUDGET_BYTES = 64 * MIB
 # What that leaves free on the disk, for the environments' own files.

@@ -116,7 +116,7 @@ def test_answers_stay_within_their_budget_and_all_finish(answers):
 
 @pytest.fixture(scope="module")
 def cramped_shim(tmp_path_factory, isolation):
-    constants = {"ANSWER_BUDGET_BYTES": 2**21, "MAX_REPLAY_BYTES": 2**21}
+    constants = {"ANSWER_BUDGET_BYTES": 2**21, "MAX_REPLAY_BYTES": 2**21, "SLOW_BODY_SECONDS": 0.1}
     with lowered(tmp_path_factory.mktemp("cramped"), isolation, **constants) as shim:
         yield shim
 
@@ -146,6 +146,34 @@ def test_an_unread_answer_holds_up_no_other(cramped):
         assert spooled(cramped.shim) == 2
         assert body_of(unread)["stdout"] == text
     eventually(lambda: spooled(cramped.shim) == 1)  # The last one is kept for a retry.
+
+
+@pytest.mark.parametrize("room", [resource.RLIM_INFINITY, 4_000_000])
+def test_a_body_that_arrives_slowly_holds_up_no_other(cramped, room):
+    """It is chunked, so it takes the whole budget. With less room, the disk refuses its second half."""
+
+    def chunk(data):
+        return b"%x\r\n%b\r\n" % (len(data), data)
+
+    text = "".join(f'{number} "中"\n' for number in range(350_000))
+    body = json.dumps({"action": "file.write", "args": {"data": text, "path": "slow"}}).encode()
+    resource.prlimit(cramped.shim.worker, resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+    with cramped.raw("POST", "/invoke", "Transfer-Encoding: chunked\r\n", chunk(body[:3_000_000])) as slow:
+        cramped.sh("sleep 0.2")
+        cramped.call("file.write", headers={"X-ADX-Processing-Timeout-Ms": "10000"}, path="f", data=text)
+        slow.sendall(chunk(body[3_000_000:]) + chunk(b""))
+        assert body_of(slow)["error"] is None
+    resource.prlimit(cramped.shim.worker, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert cramped.sh("cmp f slow && cat slow") == text
+
+
+def test_a_slow_sender_that_leaves_frees_the_disk(cramped):
+    before = spooled(cramped.shim)
+    start = b'fffffff\r\n{"action": "file.write", "args": {"data": "' + b"x" * 3_000_000
+    with cramped.raw("POST", "/invoke", "Transfer-Encoding: chunked\r\n", start):
+        other = functools.partial(cramped.call, "file.write", path="f", data="x" * 2_000_000)
+        eventually(lambda: other() and spooled(cramped.shim) > before)
+    eventually(lambda: spooled(cramped.shim) == before)
 
 
 def test_on_a_full_disk_a_large_answer_waits_until_an_unread_one_is_cut(tmp_path, isolation, request):

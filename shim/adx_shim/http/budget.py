@@ -13,6 +13,10 @@ class Budget:
         self._turn = asyncio.Lock()
         self._returned = asyncio.Event()
 
+    @property
+    def contended(self) -> bool:
+        return self._turn.locked()
+
     @contextlib.asynccontextmanager
     async def share(self, wanted: int | None) -> AsyncIterator[None]:
         size = min(wanted or self._total, self._total)

@@ -11,22 +11,18 @@ from falcon.asgi import App, Request, Response
 from adx_shim import limits
 from adx_shim.actions.base import InvalidRequest, call
 from adx_shim.actions.request import Invocation, parse, parse_split
-from adx_shim.actions.splitting import Splitter
 from adx_shim.dialect import Dialect
 from adx_shim.engine.channel import Call, Reply
 from adx_shim.environments.environment import Environment
 from adx_shim.environments.registry import Environments
 from adx_shim.errors import ApiError
 from adx_shim.guest import lifecycle, wire
-from adx_shim.http.body import body_slices
-from adx_shim.http.budget import AnswerBudget, Budget
+from adx_shim.http.budget import AnswerBudget
 from adx_shim.http.direct import PREFIX, Resource, responder
+from adx_shim.http.intake import Intake
 from adx_shim.http.spool import Spool
 from adx_shim.http.streaming import Content
 from adx_shim.replay import ReplayCache
-
-# The worst slice of this size takes some tens of milliseconds to split.
-_SLICE_BYTES = 2**19
 
 
 def add_routes(app: App[Request, Response], environments: Environments, dialect: Dialect) -> None:
@@ -63,7 +59,7 @@ class Invoke(Resource):
         super().__init__(environments)
         self._dialect = dialect
         self._answers: ReplayCache[_Answer] = ReplayCache(size_of=lambda answer: answer.size)
-        self._budget = Budget(limits.BODY_BUDGET_BYTES)
+        self._intake = Intake(environments.state.scratch)
         self._answer_budget = AnswerBudget(limits.ANSWER_BUDGET_BYTES)
 
     @responder
@@ -73,7 +69,7 @@ class Invoke(Resource):
                 environment = self.environments.use(environment_id)
                 return await self._answer(req, resp, environment, parse(body, self._dialect))
             async with contextlib.AsyncExitStack() as share:
-                split = await self._read(req, share)
+                split = await self._intake.read(req, share)
                 environment = self.environments.use(environment_id)
                 invocation = await parse_split(split, self._dialect)
                 del split
@@ -82,16 +78,6 @@ class Invoke(Resource):
                 return await self._answer(req, resp, environment, invocation)
         except InvalidRequest as refusal:
             return Reply(refusal.status, msgspec.json.encode({**refusal.fields, "error": str(refusal)}))
-
-    async def _read(self, req: Request, share: contextlib.AsyncExitStack) -> Splitter:
-        split, size = Splitter(), 0
-        async for part in body_slices(req, limits.MAX_BODY_BYTES, _SLICE_BYTES):
-            if size <= limits.LARGE_BODY_BYTES < size + len(part):
-                await share.enter_async_context(self._budget.share(req.content_length))
-            size += len(part)
-            split.feed(part)
-        split.finish()
-        return split
 
     async def _answer(
         self, req: Request, resp: Response, environment: Environment, invocation: Invocation
