@@ -75,8 +75,9 @@ class Terminal:
             self.hang_up()
             raise
         finally:
-            code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+            code = processes.peek_exit_code(self.pid)
             with self._lock:
+                os.waitpid(self.pid, 0)
                 self.exit_code = code if code >= 0 else 128 - code
                 os.close(self._slave)
                 os.close(self._master)
