@@ -271,6 +271,15 @@ def test_no_answer_crashes_the_judge(trial, odd):
             assert trial([step], origin, py=answers, execd=answers).new
 
 
+@pytest.mark.parametrize("schema", [{}, {"minimum": 1}, {"type": "string"}])
+@pytest.mark.parametrize("part", ["json", "headers", "result"])
+def test_a_field_that_is_absent_matches_no_schema(judge, part, schema):
+    expect = Expectation(**{part: {"absent": {"$matches": schema}}})
+    step = msgspec.structs.replace(invoke("file.exists", path=ROOT), expect=expect)
+    found = {"json": ("value", "/absent"), "headers": ("header", "/absent"), "result": ("value", "/data")}
+    assert judge([step], py=[(200, {"exists": True})]) == {found[part]}
+
+
 @pytest.mark.parametrize("spelt", ["/tmp/ws/a%20b", "%2Ftmp%2Fws%2Fa+b", "/tmp/%77s/a%20b"])
 def test_the_root_is_respelled_however_it_is_escaped(spelt):
     translation = Translation("/tmp/real/ws", "run-", None, None, "")

@@ -35,7 +35,8 @@ def _marked(value: object) -> object:
     if not isinstance(value, dict):
         return [_marked(item) for item in value] if isinstance(value, list) else value
     if "$matches" in value:
-        return Loose(f"a match for {shown(value['$matches'])}", validator(value["$matches"]).is_valid)
+        is_valid = validator(schema := value["$matches"]).is_valid
+        return Loose(f"a match for {shown(schema)}", lambda got: got is not UNSET and is_valid(got))
     if "$like" in value:
         return replace(SOME_TEXT, example=value["$like"])
     if "$usual" in value:
