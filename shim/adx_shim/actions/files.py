@@ -87,7 +87,7 @@ class Rename(Args):
 
 @action("file.read")
 class Read(_OnPath):
-    """Not `read_only`: what it takes from a FIFO cannot be read again."""
+    read_only = True
 
     binary: bool = False
 
