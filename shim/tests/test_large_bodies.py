@@ -205,6 +205,14 @@ def test_a_read_too_large_for_memory_runs_once_and_costs_no_small_answer(cramped
     assert small() == first
 
 
+def test_a_retry_collects_what_a_read_took_from_a_fifo(py):
+    py.sh("mkfifo pipe gate; (echo first; cat gate) > pipe &")
+    identity = {"X-Request-Id": "once"}
+    assert py.answer("file.read", identity | {"X-ADX-Processing-Timeout-Ms": "300"}, path="pipe")[0] == 504
+    py.sh("echo second > gate")
+    assert py.answer("file.read", identity, path="pipe") == (200, {"data": "first\nsecond\n", "error": None})
+
+
 @pytest.mark.parametrize("headers", [{}, {"X-Request-Id": "kept"}])
 def test_large_text_goes_in_and_comes_out(py, headers):
     def named(suffix):

@@ -87,7 +87,7 @@ class Rename(Args):
 
 @action("file.read")
 class Read(_OnPath):
-    read_only = True
+    """Not `read_only`: what it takes from a FIFO cannot be read again."""
 
     binary: bool = False
 
