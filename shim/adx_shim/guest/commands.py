@@ -10,7 +10,7 @@ import time
 
 from . import limits, processes
 from .files import write_all
-from .records import _MAX_COMMANDS, _Command, _not_found, _now_ms, _registry
+from .records import MAX_COMMANDS, Command, not_found, registry
 from .server import Call, Failure, describe
 
 TYPE_CHECKING = False
@@ -41,7 +41,7 @@ def start(
     want_stdin: bool,
     timeout: float | None,
 ) -> Json | None:
-    name = command_id or f"legacy-{_now_ms()}-{next(_registry.sequence)}"
+    name = command_id or f"legacy-{processes.now_ms()}-{next(registry.sequence)}"
     # As in execd, a retry is the same request if its timeout is, to the millisecond.
     milliseconds = None if timeout is None else int(min(timeout * 1000 + 0.5, 2**63))
     request = (command, cwd or "", env, want_stdin, milliseconds)
@@ -49,26 +49,26 @@ def start(
     def refusal(status: int, code: str, message: str, pid: int = -1) -> Failure:
         return Failure(status, message, error_code=code, command_id=name, pid=pid)
 
-    if known := _registry.find(name, -1):
+    if known := registry.find(name, -1):
         if known.request != request:
             raise refusal(
                 409, "COMMAND_CONFLICT", "command_id already exists with a different request", known.pid
             )
         return _started(known)
-    if name in _registry.expired:
+    if name in registry.expired:
         raise refusal(410, "COMMAND_EXPIRED", "command result expired; command_id cannot be reused")
-    _registry.evict(room=1)
-    if len(_registry.commands) >= _MAX_COMMANDS:
+    registry.evict(room=1)
+    if len(registry.commands) >= MAX_COMMANDS:
         raise refusal(429, "RESOURCE_EXHAUSTED", "command registry is full")
 
     call.server.keep_thread_ready()
-    fresh = _registry.commands[name] = _Command(name, command, request)
+    fresh = registry.commands[name] = Command(name, command, request)
     stdin = subprocess.PIPE if want_stdin else subprocess.DEVNULL
     try:
         pipes = (subprocess.PIPE, subprocess.PIPE)
         process = processes.spawn(call, command, cwd, processes.variables(env), pipes, stdin)
     except processes.ReservedVariable as error:
-        _registry.retire(fresh)  # As in execd, the id is spent and its record stays PENDING.
+        registry.retire(fresh)  # As in execd, the id is spent and its record stays PENDING.
         raise refusal(400, "INVALID_ARGUMENT", str(error)) from None
     except (OSError, ValueError) as error:
         fresh.spawn_error = describe(error)
@@ -96,16 +96,16 @@ def start(
         if fresh.pipes:
             while fresh.pipes:
                 _collect(fresh, _FOR_EVER)
-            _registry.retire(fresh)
+            registry.retire(fresh)
             fresh.wake()
     return None
 
 
-def _started(command: _Command) -> Json:
+def _started(command: Command) -> Json:
     return {"command_id": command.id, "pid": command.pid, "status": command.status, **_NO_ERROR}
 
 
-def _collect(command: _Command, seconds: float, handle: int | None = None) -> bool:
+def _collect(command: Command, seconds: float, handle: int | None = None) -> bool:
     """Take the output that comes next, and say whether the process behind `handle` has ended."""
     poller, ended = select.poll(), False
     for descriptor in (*command.pipes, *([] if handle is None else [handle])):
@@ -120,7 +120,7 @@ def _collect(command: _Command, seconds: float, handle: int | None = None) -> bo
     return ended
 
 
-def _run_to_end(command: _Command, process: subprocess.Popen[bytes], timeout: float | None) -> None:
+def _run_to_end(command: Command, process: subprocess.Popen[bytes], timeout: float | None) -> None:
     deadline = time.monotonic() + (timeout or _FOR_EVER)
     with open(os.pidfd_open(process.pid), "rb", 0) as handle:
         while not _collect(command, max(deadline - time.monotonic(), 0), handle.fileno()):
@@ -139,14 +139,14 @@ def _run_to_end(command: _Command, process: subprocess.Popen[bytes], timeout: fl
         command.close_stdin()
 
 
-def _finish(command: _Command, status: str) -> None:
+def _finish(command: Command, status: str) -> None:
     command.advance(status, "finished_at_ms")
-    _registry.retire(command)  # First, so that whoever waited finds room for another command.
+    registry.retire(command)  # First, so that whoever waited finds room for another command.
     command.wake()
 
 
 def get(call: Call, command_id: str | None, pid: int) -> Json:
-    command = _registry.require(command_id, pid)
+    command = registry.require(command_id, pid)
     command.wait(call, command.created + limits.QUICK_COMMAND_SECONDS - time.monotonic())
     command.settle(call, _FOR_EVER)
     return command.record(by_pid=command_id is None)
@@ -164,8 +164,8 @@ def wait(call: Call, command_id: str | None, pid: int, seconds: float | None) ->
     return command.record(by_pid=command_id is None)
 
 
-def _awaited(call: Call, command_id: str | None, pid: int, seconds: float) -> _Command:
-    command, deadline = _registry.require(command_id, pid), time.monotonic() + seconds
+def _awaited(call: Call, command_id: str | None, pid: int, seconds: float) -> Command:
+    command, deadline = registry.require(command_id, pid), time.monotonic() + seconds
     command.wait(call, seconds)
     command.settle(call, deadline - time.monotonic())
     return command
@@ -173,8 +173,8 @@ def _awaited(call: Call, command_id: str | None, pid: int, seconds: float) -> _C
 
 def watch(call: Call, command_id: str) -> Json:
     """Send the state of a running command as a piece, and its last state as the answer."""
-    if not (command := _registry.find(command_id, -1)):
-        return {"status": "EXPIRED" if command_id in _registry.expired else "NOT_FOUND", "stateVersion": 0}
+    if not (command := registry.find(command_id, -1)):
+        return {"status": "EXPIRED" if command_id in registry.expired else "NOT_FOUND", "stateVersion": 0}
     if command.running:
         call.send(b'{"status":"%b","stateVersion":%d}' % (command.status.encode(), command.version))
         command.wait(call, _FOR_EVER)
@@ -182,7 +182,7 @@ def watch(call: Call, command_id: str) -> Json:
 
 
 def kill(call: Call, command_id: str | None, pid: int) -> Json:
-    command = _registry.find(command_id, pid)
+    command = registry.find(command_id, pid)
     if not command or command.status != "RUNNING":
         return {"status": "ALREADY_EXITED" if command else "NOT_FOUND", "killed": False, **_NO_ERROR}
     command.stop("KILLED")
@@ -192,13 +192,13 @@ def kill(call: Call, command_id: str | None, pid: int) -> Json:
 
 
 def listing(call: Call) -> Json:
-    _registry.evict()
-    return {"processes": [command.record(with_output=False) for command in list(_registry.commands.values())]}
+    registry.evict()
+    return {"processes": [command.record(with_output=False) for command in list(registry.commands.values())]}
 
 
 def send_stdin(call: Call, command_id: str | None, pid: int, data: bytes, eof: bool, more: int = 0) -> Json:
-    if not (command := _registry.find(command_id, pid)):
-        raise _not_found(command_id, pid)
+    if not (command := registry.find(command_id, pid)):
+        raise not_found(command_id, pid)
     if command.status != "RUNNING":
         raise Failure(400, "the command is not running", error_code="COMMAND_NOT_RUNNING")
     call.detach()

@@ -84,6 +84,10 @@ def variables(given: dict[str, str] | None, replace: bool = False) -> dict[str, 
     return merged
 
 
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
 def kill_group(pid: int) -> None:
     """Its leader may have moved to another group. Once that is reaped, its pid may be anyone's."""
     for kill in (os.killpg, os.kill):

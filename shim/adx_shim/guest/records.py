@@ -26,13 +26,9 @@ def _limit(variable: str, ours: float) -> int:
 
 
 _MAX_OUTPUT_BYTES = _limit("EXECD_COMMAND_OUTPUT_LIMIT_BYTES", limits.MAX_COMMAND_OUTPUT_BYTES)
-_MAX_COMMANDS = _limit("EXECD_COMMAND_REGISTRY_MAX_RECORDS", limits.MAX_COMMANDS)
+MAX_COMMANDS = _limit("EXECD_COMMAND_REGISTRY_MAX_RECORDS", limits.MAX_COMMANDS)
 _TTL_SECONDS = _limit("EXECD_COMMAND_RESULT_TTL_SECS", limits.COMMAND_TTL_SECONDS)
 _MAX_EXPIRED_IDS = _limit("EXECD_COMMAND_EXPIRED_MAX_RECORDS", limits.MAX_EXPIRED_IDS)
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class _Output:
@@ -45,7 +41,7 @@ class _Output:
         self.total += len(data)
 
 
-class _Command:
+class Command:
     def __init__(self, command_id: str, text: str, request: object) -> None:
         self.id = command_id
         self.text = text
@@ -54,7 +50,11 @@ class _Command:
         self.created = time.monotonic()
         self.status = "PENDING"
         self.version = 1
-        self.times: Json = {"created_at_ms": _now_ms(), "started_at_ms": None, "finished_at_ms": None}
+        self.times: Json = {
+            "created_at_ms": processes.now_ms(),
+            "started_at_ms": None,
+            "finished_at_ms": None,
+        }
         self.outputs = {"stdout": _Output(), "stderr": _Output()}
         self.exit_code: int | None = None
         self.exit_signal: int | None = None
@@ -75,7 +75,7 @@ class _Command:
         return self.status in ("PENDING", "RUNNING")
 
     def advance(self, status: str, moment: str) -> None:
-        self.times[moment] = _now_ms()
+        self.times[moment] = processes.now_ms()
         self.version += 1
         self.status = status
 
@@ -152,14 +152,14 @@ class _Command:
 
 class _Registry:
     def __init__(self) -> None:
-        self.commands: dict[str, _Command] = {}
+        self.commands: dict[str, Command] = {}
         self.expired: OrderedDict[str, None] = OrderedDict()
         self.sequence = itertools.count()
         self._retired: OrderedDict[str, tuple[float, int]] = OrderedDict()
         self._retained_bytes = 0
         self._lock = threading.Lock()
 
-    def retire(self, command: _Command) -> None:
+    def retire(self, command: Command) -> None:
         """Start the clock on a command that has ended. Late output counts once it is complete."""
         size = sum(len(output.kept) for output in command.outputs.values())
         with self._lock:
@@ -175,7 +175,7 @@ class _Registry:
                 oldest, (expires, size) = next(iter(self._retired.items()))
                 if (
                     expires > time.monotonic()
-                    and len(self.commands) + room <= _MAX_COMMANDS
+                    and len(self.commands) + room <= MAX_COMMANDS
                     and self._retained_bytes <= limits.MAX_RETAINED_OUTPUT_BYTES
                 ):
                     return
@@ -185,25 +185,25 @@ class _Registry:
                 if len(self.expired) > _MAX_EXPIRED_IDS:
                     self.expired.popitem(last=False)
 
-    def find(self, command_id: str | None, pid: int) -> _Command | None:
+    def find(self, command_id: str | None, pid: int) -> Command | None:
         self.evict()
         if command_id is not None:
             return self.commands.get(command_id)
         return next((one for one in list(self.commands.values())[::-1] if one.pid == pid), None)
 
-    def require(self, command_id: str | None, pid: int) -> _Command:
+    def require(self, command_id: str | None, pid: int) -> Command:
         if command := self.find(command_id, pid):
             return command
         if command_id in self.expired:
             message = "command result expired"
             raise Failure(410, message, error_code="COMMAND_EXPIRED", command_id=command_id)
-        raise _not_found(command_id, pid, status="error" if command_id is None else "not_found")
+        raise not_found(command_id, pid, status="error" if command_id is None else "not_found")
 
 
-_registry = _Registry()
+registry = _Registry()
 
 
-def _not_found(command_id: str | None, pid: int, **fields: str) -> Failure:
+def not_found(command_id: str | None, pid: int, **fields: str) -> Failure:
     what = f"process with pid {pid}" if command_id is None else f"command with id {command_id}"
     message = f"No {what}; commands do not survive a restart of their environment"
     return Failure(404, message, error_code="COMMAND_NOT_FOUND", **fields)

@@ -11,7 +11,7 @@ import threading
 import time
 
 from . import lifecycle, oom
-from .processes import kill_group, peek_exit_code
+from .processes import kill_group, now_ms, peek_exit_code
 from .server import Call, Failure, describe
 
 TYPE_CHECKING = False
@@ -45,7 +45,7 @@ def start(
             for argv in commands:
                 process = _spawn(argv, cwd, subprocess.PIPE)
                 if not _running:
-                    _status = {"status": "running", "pid": process.pid, "started_at": _now()}
+                    _status = {"status": "running", "pid": process.pid, "started_at": now_ms()}
                 _running.add(process.pid)
                 threading.Thread(target=_follow, args=(process,), daemon=True).start()
         except (OSError, ValueError) as error:
@@ -70,10 +70,6 @@ def poll(call: Call, seconds: float) -> Json:
 def _ends_within(seconds: float) -> bool:
     with _changed:
         return bool(_changed.wait_for(lambda: _status["status"] != "running", seconds))
-
-
-def _now() -> int:
-    return time.time_ns() // 10**6
 
 
 def _spawn(argv: list[str], cwd: str, stderr: int) -> subprocess.Popen[bytes]:
@@ -131,7 +127,7 @@ def _ending(pid: int, code: int, stderr: str) -> Json:
         "signal_name": name,
         "shell_exit_code": 128 + number if number else code,
         "started_at": _status["started_at"],
-        "exited_at": (now := _now()),
+        "exited_at": (now := now_ms()),
         "runtime_ms": now - _status["started_at"],
         "stderr_tail": stderr,
         "message": f"entrypoint exited {ending}",
