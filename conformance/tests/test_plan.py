@@ -7,6 +7,7 @@ from adx_conformance.run.plan import make_plan
 from adx_conformance.run.settings import Settings
 from adx_conformance.scenarios import library
 from adx_conformance.scenarios.scenario import ROOT, Need, invoke
+from adx_conformance.scenarios.shorthand import expanded
 from adx_conformance.values.errors import CannotRun
 
 NOTHING_KNOWN = library.Recordings(library.Provenance(1, "", ""), {})
@@ -142,3 +143,14 @@ def test_recordings_load_as_people_save_them(tmp_path):
     path.write_text("\n".join(lines)[:-20])
     with pytest.raises(CannotRun, match=r"some\.jsonl:4: .*truncated"):
         library.recordings(path, NOTHING_KNOWN)
+
+
+def test_only_does_not_spell_out_a_costly_rule_unless_it_is_a_proof(monkeypatch):
+    costly = [name for name, rule in library.rules().items() if rule.costly]
+    assert {name for name, rule in library.rules(costly[:1]).items() if rule.costly} == {costly[0]}
+    spelled = []
+    monkeypatch.setattr(library, "expanded", lambda rules: spelled.extend(rules) or expanded(rules))
+    plan = make_plan(Settings(only=("file.stat",)))
+    proofs = {proof.id for claim in plan.claims for proof in claim.proofs}
+    assert spelled
+    assert {rule["id"] for rule in spelled if rule.get("costly")} <= proofs

@@ -81,7 +81,8 @@ def make_plan(
     )
     built_in = library.built_in(lambda line: not wanted.match(line))
     recordings = library.recordings(settings.recordings, built_in) if settings.recordings else built_in
-    rules = library.rules()
+    named = {proof for entry in entries for proof in entry.proofs if isinstance(proof, str)}
+    rules = library.rules(named if settings.only else None)
     scenarios = _with_answers(rules, recordings.scenarios)
     is_shown = not settings.target and not settings.execd
     recorded = recorded_target(recordings.origin.version, recordings.origin.provenance) if is_shown else None
@@ -178,7 +179,7 @@ def _claims(
             yield from [Claim(entry, [], listed=False)] * (entry.target == EXECD)
             continue
         proofs = []
-        for given in entry.proof if isinstance(entry.proof, list) else [entry.proof]:
+        for given in entry.proofs:
             if isinstance(given, str) and given not in known:
                 cause = f"the proof of {entry.name} is {given}, and no scenario has that id"
                 raise CannotRun(f"{entry.file}: {cause}{suggestion(given, known)}")

@@ -1,9 +1,9 @@
 """The built-in scenarios: the rules that are stated only in prose, and execd's recordings."""
 
 import gzip
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -43,7 +43,7 @@ class Recordings(msgspec.Struct, frozen=True):
 
 class Rules(Record, frozen=True, kw_only=True):
     format: Literal[1]
-    scenarios: list[Scenario]
+    scenarios: list[dict[str, Any]]
 
 
 class Premises(Record, frozen=True, kw_only=True):
@@ -55,10 +55,17 @@ class Premises(Record, frozen=True, kw_only=True):
     hazard: dict[str, str]
 
 
-def rules() -> dict[str, Scenario]:
-    files = [documents.read(path) for path in documents.files_in(FIXTURES / "scenarios")]
-    written = (msgspec.convert(expanded(file.value), Rules) for file in files)
-    return {scenario.id: scenario for file in written for scenario in file.scenarios}
+def rules(costly: Container[str] | None = None) -> dict[str, Scenario]:
+    """`costly` names the only costly ones that are wanted, since even spelling one out takes time."""
+    paths = documents.files_in(FIXTURES / "scenarios")
+    files = (msgspec.convert(documents.read(path).value, Rules) for path in paths)
+    wanted = [
+        rule
+        for file in files
+        for rule in file.scenarios
+        if costly is None or not rule.get("costly") or rule["id"] in costly
+    ]
+    return {scenario.id: scenario for scenario in msgspec.convert(expanded(wanted), list[Scenario])}
 
 
 def built_in(wanted: Callable[[bytes], bool] = lambda line: True) -> Recordings:

@@ -116,6 +116,10 @@ class Entry(WrittenEntry, frozen=True, kw_only=True):
     file: Path
 
     @property
+    def proofs(self) -> list[str | Scenario]:
+        return self.proof if isinstance(self.proof, list) else [self.proof]
+
+    @property
     def built_in(self) -> bool:
         return self.file.parent == BUILT_IN
 
