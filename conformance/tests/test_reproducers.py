@@ -1,24 +1,33 @@
 """The commands that a finding prints, pasted into a shell."""
 
+import asyncio
+import base64
 import json
 import os
 import subprocess
 import urllib.request
+from types import SimpleNamespace
 
 import pytest
+from aiohttp import web
 from msgspec.structs import replace
 
 from adx_conformance.run.plan import make_plan
+from adx_conformance.run.runner import running
 from adx_conformance.run.settings import Settings
 from adx_conformance.scenarios.scenario import (
     ROOT,
+    UUID_HEAD,
+    Request,
     Scenario,
     Step,
     invoke,
     manage,
     upload,
 )
-from live_servers import expecting, gate, only, played
+from adx_conformance.verdict.reproducer import script
+from canned import TARGETS
+from live_servers import expecting, gate, only, played, serving
 
 ODD = 'it\'s "$HOME" `id` \\n %s ! __WS__ é\n😀'
 # Each ends in a step that expects something else than what is right, which the script must show.
@@ -96,10 +105,10 @@ SCENARIOS = {
 }
 
 
-def pasted(script, server, shell="sh"):
+def pasted(text, server, shell="sh"):
     """The status and body of the answer that the finding is about."""
     variables = {"PATH": os.environ["PATH"], "ADX_TOKEN": server.token}
-    done = subprocess.run([shell], input=script.encode(), env=variables, capture_output=True, timeout=60)
+    done = subprocess.run([shell], input=text.encode(), env=variables, capture_output=True, timeout=60)
     assert done.stderr == b""
     head, _, body = done.stdout.rpartition(b"HTTP/1.1 ")[2].partition(b"\r\n\r\n")
     return int(head[:3]), json.loads(body)
@@ -132,8 +141,52 @@ def test_a_script_sends_all_that_the_finding_needs_and_cleans_up(bubblewrap, shi
 def test_the_script_in_the_terminal_shows_the_bug_until_it_is_fixed(small, tmp_path):
     small.switch("rename-missing-crashes")
     outcome = gate(small.target, *only("file.rename"), out=tmp_path)
-    script = outcome.text[outcome.text.index("ADX_URL=") : outcome.text.index("\n\nReproduce:")]
-    assert script.strip() == (tmp_path / "findings" / f"{outcome.new[0]['id']}.sh").read_text().strip()
-    assert pasted(script, small)[0] == 500
+    text = outcome.text[outcome.text.index("ADX_URL=") : outcome.text.index("\n\nReproduce:")]
+    assert text.strip() == (tmp_path / "findings" / f"{outcome.new[0]['id']}.sh").read_text().strip()
+    assert pasted(text, small)[0] == 500
     small.switch()
-    assert pasted(script, small)[0] == 404
+    assert pasted(text, small)[0] == 404
+
+
+@pytest.mark.parametrize("part", ["json", "result"])
+def test_a_script_escapes_what_it_binds_into_a_query(router, part):
+    page = {"nextPageToken": "a+b/c=&d,e} %41#é"}
+
+    async def answer(request):
+        inner = base64.b64encode(json.dumps(page, ensure_ascii=False).encode()).decode()
+        body = {"json": page, "result": {"code": 200, "data": inner}}[part] | {"query": dict(request.query)}
+        return web.Response(text=json.dumps(body, ensure_ascii=False).replace("b/c", "b\\/c"))
+
+    first = Step(request=Request(method="GET", path="/api/instances"))
+    steps = [first, replace(first, bind={"/query/pageToken": f"/0/{part}/nextPageToken"})]
+    with serving(answer) as url:
+        text = script(Scenario(id="pages", steps=steps), 1, replace(TARGETS["mine"], url=url), router)
+        _, said = pasted(text, SimpleNamespace(token="none"))
+    assert said["query"] == {"pageToken": page["nextPageToken"]}
+
+
+def test_a_volume_is_removed_when_the_run_is_interrupted(bubblewrap, shim, plan):
+    def volumes(verb):
+        headers = {"X-Abx-Connection": '{"provider": "yr"}'}
+        body = {"input": {"name": f"{UUID_HEAD}000000000001"} if verb != "list" else {}, "confirm": True}
+        return Request(path=f"/v1/providers/yr/commands/volumes.{verb}", headers=headers, json=body)
+
+    steps = [Step(request=volumes("create")), invoke("process.exec", cmd="sleep 30")]
+
+    async def interrupted():
+        async with running(plan) as runner:
+
+            async def is_there():
+                return (
+                    b"000000000001" in (await plan.targets[0].running.client.send(volumes("list"), 10)).body
+                )
+
+            attempt = asyncio.create_task(runner.attempt(Scenario(id="volume", steps=steps)))
+            async with asyncio.timeout(20):
+                while not await is_there():
+                    await asyncio.sleep(0.02)
+            attempt.cancel()
+            await asyncio.wait([attempt])
+            return await is_there()
+
+    assert not asyncio.run(interrupted())

@@ -11,6 +11,7 @@ from adx_conformance.operations import vocabulary
 from adx_conformance.operations.roles import MAX_WAIT
 from adx_conformance.operations.spec import Area, Args, Names, OperationSpec, Requires
 from adx_conformance.scenarios.scenario import API, ENVIRONMENTS, HEX, Request, Step, invoke, manage
+from adx_conformance.values import pointers
 from adx_conformance.values.difference import Difference
 from adx_conformance.values.schemas import WRONG_VALUE
 
@@ -118,6 +119,12 @@ def _too_many_bytes(args: Args) -> Iterator[Difference]:
                 yield Difference("accepts-invalid", f"/args/{name}", text, wanted=wanted, kind=WRONG_VALUE)
 
 
+def opposite(request: Request) -> Request | None:
+    """What removes a volume. The shim makes those by a command outside the contract, which has no record."""
+    commands, _, name = request.path.rpartition("/")
+    return replace(request, path=f"{commands}/volumes.delete") if name == "volumes.create" else None
+
+
 _spec = partial(OperationSpec, modelled=True)
 _reads = partial(_spec, area=Area.FILES, requires=Requires.FILES)
 _writes = partial(_reads, changes_state=True, names=Names.NEW, shown_by=_read_back)
@@ -129,6 +136,7 @@ _views = partial(_spec, area=Area.LIFECYCLE, requires=Requires.ENVIRONMENT)
 _manages = partial(_views, changes_state=True, sample=12)
 # By default a platform may take 300 s over copying an environment.
 _saves = partial(_manages, keeps_files=True, slowness=10)
+_restores = partial(_saves, restores=lambda body: "pauseEnvironment")
 _administers = partial(_manages, withheld="it is for administrators, and acts beyond what the run made")
 
 SPECS = (
@@ -161,13 +169,13 @@ SPECS = (
         undone_by=lambda args, answer: invoke("process.kill", command_id=answer.get("command_id")),
     ),
     _asks(id="process.get"),
-    _asks(id="process.poll"),
-    _asks(id="process.wait"),
+    _asks(id="process.poll", waits="wait_timeout"),
+    _asks(id="process.wait", waits="timeout"),
     _asks(id="process.list"),
     _asks(id="process.kill", changes_state=True, family=""),
     _asks(id="process.stdin", changes_state=True, requires=Requires.RUNNING_COMMAND, family=""),
     OperationSpec(id="process.capabilities"),
-    OperationSpec(id="entrypoint.poll", fit=_fit_wait),
+    OperationSpec(id="entrypoint.poll", fit=_fit_wait, waits="wait_timeout"),
     _spec(id="runtimeHealth"),
     _types(
         id="shell.create",
@@ -185,17 +193,18 @@ SPECS = (
         requires=Requires.NOTHING,
         names=Names.NEW,
         makes=("environmentId", ENVIRONMENTS),
+        restores=lambda body: "createSnapshot" if pointers.resolve(body, "/snapshotId") else "",
         sample=49,
         slowness=4,
         core=True,
     ),
-    _manages(id="deleteEnvironment", consumes=True, shown_by=_inside_made, core=True),
+    _manages(id="deleteEnvironment", deletes=True, consumes=True, shown_by=_inside_made, core=True),
     _saves(
         id="pauseEnvironment",
         shown_by=lambda args: [manage("POST", "/environments/@made/resume", "resume-#")],
     ),
-    _saves(id="resumeEnvironment", requires=Requires.PAUSED_ENVIRONMENT),
-    _saves(id="reloadEnvironment", requires=Requires.RESTORE_POINT),
+    _restores(id="resumeEnvironment", requires=Requires.PAUSED_ENVIRONMENT),
+    _restores(id="reloadEnvironment", requires=Requires.RESTORE_POINT),
     _manages(id="updateEnvironmentNetworkPolicy", sample=None),
     _saves(id="createSnapshot", makes=("snapshotId", f"{API}/snapshots"), sample=28),
     _saves(id="deleteSnapshot", requires=Requires.SNAPSHOT, consumes=True),

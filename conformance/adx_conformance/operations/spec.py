@@ -74,6 +74,10 @@ class OperationSpec(Struct, frozen=True, kw_only=True):
     clamps: str | None = None
     # The field of its result that holds the id of what it makes, and the collection to delete that from.
     makes: tuple[str, str] | None = None
+    # It deletes the environment that its path names.
+    deletes: bool = False
+    # From its body, the operation whose copy of the files it brings back, if any.
+    restores: Callable[[object], str] = lambda body: ""
     # The request that ends what it started, from its real arguments and its answer.
     undone_by: Callable[[Args, Args], Step] | None = None
     # Operations of one family describe things in the same fields, so one fault there shows in all.
@@ -82,6 +86,8 @@ class OperationSpec(Struct, frozen=True, kw_only=True):
     sample: int | None = None
     # Times --answer-timeout.
     slowness: int = 1
+    # The argument that says how many seconds its answer may wait.
+    waits: str = ""
     # It saves or restores an environment's files, or is about such a copy.
     keeps_files: bool = False
     # It is in the `core` profile.

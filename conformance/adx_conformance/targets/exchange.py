@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from adx_conformance.operations.calls import Call, Router, violations
 from adx_conformance.operations.roles import NO_PID
+from adx_conformance.operations.spec import Area
 from adx_conformance.scenarios.scenario import ROOT_GROWTH, Answer, Origin, Request, Scenario, Step
 from adx_conformance.values import pointers
 from adx_conformance.values.difference import Difference
@@ -28,6 +29,13 @@ class Exchange(Struct, frozen=True, kw_only=True):
     # When it was sent, by the monotonic clock, and how long it took. A recorded answer has neither.
     sent: float = 0
     milliseconds: float | None = None
+    # What the answers said on standard output while it was asked again.
+    earlier_output: str = ""
+
+    @property
+    def refuses_a_setting(self) -> bool:
+        """That is how a server says that it cannot apply one."""
+        return self.answer.status == 501 and self.call.spec.area is Area.LIFECYCLE
 
 
 class Unsent(Struct, frozen=True):

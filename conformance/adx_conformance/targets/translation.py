@@ -22,6 +22,7 @@ MADE_FIELDS = frozenset({"environmentId", "snapshotId"})
 ID_HEAD = re.compile(r"(\s*(?:(?:pause|resume|reload|network|snapshot)-)?)(.*)", re.DOTALL)
 # Ids are limited to 128 bytes, so one that is near that keeps its length.
 LONG_ID = 100
+PLAIN_UPLOAD_ID = re.compile(r"(?<=[?&]uploadId=)(?=[\w.-]{1,40}(?:&|$))")
 MADE = re.compile(r"(?<=[/=])@[a-z]+(?=[/&?]|$)")
 MADE_IN_ANSWER = re.compile(rb'("(?:environmentId|snapshotId|snapshot_id|sandbox_id|id)"\s*:\s*)("[^"]*")')
 # JSON allows half a surrogate pair, which our strings cannot hold. It becomes U+FFFC, unlike any of execd's.
@@ -37,6 +38,8 @@ class Translation:
         """Without `full_path` the server is bare."""
         self.root = root
         self.prefix = prefix
+        # Our shim and execd know an upload by its path too. Another server may go by the id alone.
+        self.prefixes_uploads = False
         self._token = token
         self._url = url
         self._full_path = full_path
@@ -87,6 +90,7 @@ class Translation:
             # However the root is escaped, the server would take it for the real /tmp/ws.
             path = re.sub(r"(?<==)[^&]+", self._unescaped_root, path)
             path = re.sub(r"(?<=[?&]name=)(?=[^&])", self.prefix, path)
+            path = PLAIN_UPLOAD_ID.sub(self.prefix, path) if self.prefixes_uploads else path
         path = MADE.sub(lambda name: quote(self.made(name[0]), safe=""), self._real_text(path))
         headers = {name: self._real_header(name, value) for name, value in request.headers.items()}
         body_hex = request.body_hex
@@ -171,8 +175,9 @@ def media_type(headers: dict[str, str]) -> str:
 def wrapped_result(reply: Reply) -> bytes:
     """The bytes inside an envelope's `data`, or in the final server-sent event."""
     if media_type(reply.headers) == "text/event-stream":
-        final = re.search(rb"^event: ?final\r?\ndata: ?(.*)", reply.body, re.MULTILINE)
-        return final[1] if final else b""
+        events = b"\n".join(reply.body.splitlines()).split(b"\n\n")
+        final = next((event for event in events if re.search(rb"(?m)^event: ?final$", event)), b"")
+        return b"\n".join(re.findall(rb"(?m)^data: ?(.*)", final))
     envelope = parse_json(reply.body) if b'"code"' in reply.body else None
     try:
         return base64.b64decode(envelope["data"], validate=True) if isinstance(envelope, dict) else b""

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from adx_conformance.operations.calls import Call, Router, parse_json, violations
+from adx_conformance.operations.catalogue import opposite
 from adx_conformance.operations.roles import MAX_WAIT
 from adx_conformance.scenarios.scenario import (
     ENVIRONMENTS,
@@ -36,6 +37,7 @@ from adx_conformance.values import pointers
 READY = "workspace-ready"
 SETTLE_SECONDS = 10
 CLEANUP_SECONDS = 10
+KEPT_OUTPUT = 2**20
 # Scenarios with these needs cannot share a server or an environment.
 ALONE = frozenset({Need.CWD, Need.UNSHARED, Need.EXACT_ROOT, Need.SERVER_LIMIT})
 # On a shared server its answer holds other scenarios' commands too.
@@ -90,6 +92,7 @@ class Workspace:
         self.translation = Translation(
             root, prefix, server.client.token, None if server.bare else router.full_path, server.client.url
         )
+        self.translation.prefixes_uploads = target.kind is Kind.OTHER
         self.translation.learn(OWN, None if alone else server.shared)
         self._undo: list[Request] = []
         self._commands: list[object] = []
@@ -173,7 +176,9 @@ class Workspace:
             if time.monotonic() > deadline:
                 break
             await asyncio.sleep(pause := min(pause * 2, 0.1))
-            exchange = await self.exchange(step, call)
+            said = pointers.resolve(exchange.answer.json, "/stdout")
+            output = exchange.earlier_output + (said if isinstance(said, str) else "")
+            exchange = replace(await self.exchange(step, call), earlier_output=output[-KEPT_OUTPUT:])
         answer = exchange.answer
         if (answer.abandoned and not step.patience) or (answer.closed and not await is_alive(self._server)):
             playback.trouble = exchange
@@ -187,7 +192,7 @@ class Workspace:
         real = replace(call, request=sent) if sent.socket else self._router.call(sent)
         usual = max(self._server.client.timeout * call.spec.slowness, _asked_wait(call))
         timeout, started = step.patience or usual, time.monotonic()
-        if call.spec.makes or call.spec.undone_by:
+        if call.spec.makes or call.spec.undone_by or opposite(sent):
             # Shielded, so that what an interrupted request made is still learnt and removed.
             self._in_flight.add(task := asyncio.create_task(self._send_and_note(step, real, timeout)))
             reply = await asyncio.shield(task)
@@ -209,7 +214,9 @@ class Workspace:
 
     async def _send_and_note(self, step: Step, call: Call, timeout: float) -> Reply:
         reply = await self._server.client.send(call.request, timeout)
-        if call.spec.makes:
+        if (inverse := opposite(call.request)) and reply.status == 200:
+            self._undo.append(inverse)
+        elif call.spec.makes:
             self._note_made(step, call, reply, *call.spec.makes)
         elif call.spec.undone_by and reply.status == 200 and isinstance(said := parse_json(reply.body), dict):
             self._commands.append(
@@ -268,7 +275,7 @@ class Workspace:
 
 def _asked_wait(call: Call) -> float:
     """A server that waits for as long as it was asked to does not hang."""
-    seconds = call.args.get({"process.wait": "timeout", "process.poll": "wait_timeout"}.get(call.id, ""))
+    seconds = call.args.get(call.spec.waits)
     return seconds + 2 if isinstance(seconds, int | float) and 0 < seconds <= MAX_WAIT else 0
 
 

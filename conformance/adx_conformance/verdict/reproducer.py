@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from adx_conformance.contract.model import JSON
 from adx_conformance.operations.calls import Router
+from adx_conformance.operations.catalogue import opposite
 from adx_conformance.scenarios.scenario import ENVIRONMENTS, OWN, ROOT, Request, Scenario, invoke
 from adx_conformance.targets.exchange import with_query
 from adx_conformance.targets.target import Target
@@ -21,7 +22,10 @@ from adx_conformance.values import pointers
 
 # The scratch root and the prefix of ids are as long as in a run, since some findings are about lengths.
 HEAD = "RUN=$(date +%s%N); WS=/tmp/adx-$(printf %040d $RUN)/ws"
-FIELD = r"""field() { tr -d '\n' | sed -n "s/.*\"$1\": *\"*\([^\",}]*\).*/\1/p"; }"""
+FUNCTIONS = {
+    "field": r"""field() { tr -d '\n' | sed -nE "s/.*\"$1\" *: *(\"([^\"]*)\"|([-0-9]+)).*/\2\3/p"; }""",
+    "escape": r"""escape() { tr -d '\n\\' | od -An -v -tx1 | tr -d ' \n' | sed 's/../%&/g'; }""",
+}
 # Holds the place of a shell variable, in a way that no fuzzed text does.
 _VARIABLE = re.compile(r"q7z_([A-Z][A-Z0-9_]*?)_+z7q")
 # The kernel takes no longer argument.
@@ -63,7 +67,7 @@ def script(scenario: Scenario, last: int | None, target: Target, router: Router)
     if has_workspace:
         command = f"umask 022; mkdir -p {ROOT} && cd {ROOT}\n{scenario.preparation}".strip()
         lines.append(curl(invoke("process.exec", cmd=command).request) + "; echo")
-    bound = {source for step in steps for source in step.bind.values()}
+    bound = {source: place for step in steps for place, source in step.bind.items()}
     for index, step in enumerate(steps):
         request = step.request
         for place, source in ((place, source) for place, source in step.bind.items() if place != "/path"):
@@ -75,18 +79,27 @@ def script(scenario: Scenario, last: int | None, target: Target, router: Router)
         lines += ["sleep 1"] * step.settle
         if calls[index].id in target.unsupported:
             continue
+        cleanup += filter(None, [opposite(request)])
         if request.socket:
             lines.append("# Here comes a WebSocket, which curl cannot speak. `adx-conformance replay` can.")
         elif step.makes and index != last:
             make(step.makes, request)
         elif source := next((source for source in bound if source.startswith(f"/{index}/")), ""):
-            lines.append(f"BOUND{index}=$({curl(request)} | field {shlex.quote(source.rpartition('/')[2])})")
+            lines.append(f"BOUND{index}=$({curl(request)} | {_extraction(source, bound[source])})")
         else:
             lines.append(curl(request, *["-i"] * (index == last)) + (" &" if step.background else "; echo"))
     lines += ["wait"] * any(step.background for step in steps)
     lines += [f"{curl(request)} >/dev/null" for request in reversed(cleanup)]
     head = [f"ADX_URL=${{ADX_URL:-{shlex.quote(target.url)}}}"] if target.url else []
-    return "\n".join([*head, HEAD, *[FIELD] * any("| field " in line for line in lines), *lines])
+    used = (text for name, text in FUNCTIONS.items() if any(f"| {name}" in line for line in lines))
+    return "\n".join([*head, HEAD, *used, *lines])
+
+
+def _extraction(source: str, place: str) -> str:
+    """The pipeline that takes a bound value out of an answer, in the spelling that its place needs."""
+    parts = pointers.split(source)
+    stages = ["field data", "base64 -d"] * (parts[1:2] == ["result"]) + [f"field {shlex.quote(parts[-1])}"]
+    return " | ".join(stages + ["escape"] * place.startswith("/query/"))
 
 
 def _curl(request: Request, options: tuple[str, ...], target: Target) -> str:
