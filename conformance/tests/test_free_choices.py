@@ -1,9 +1,19 @@
 """Where the contract is silent a server may choose, and is still held to what follows from its choice."""
 
-import pytest
+import json
 
-from adx_conformance.scenarios.scenario import Expectation, Origin, Request, Step, invoke, upload
+import pytest
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from adx_conformance.operations.vocabulary import ECHO_INPUT, SHELL_COMMANDS
+from adx_conformance.oracles.model.shells import Shells
+from adx_conformance.scenarios.scenario import Expectation, Origin, Request, Step, invoke, manage, upload
 from adx_conformance.scenarios.tree import MODIFIED
+from adx_conformance.targets.client import Reply
+from adx_conformance.targets.translation import Translation, wrapped_result
+from adx_conformance.values.difference import compare
+from canned import created, enveloped
 
 REFUSED = 422, {"error": "no"}
 LIST = invoke("file.list", path="/tmp/ws")
@@ -114,3 +124,103 @@ def test_a_page_token_may_be_anything_that_leads_on(trial):
     for following, places in ("c", []), ("", []), ("a&b/=", ["/nextPageToken"]):
         found = trial(steps, mine=[page("a&b/="), page(following)]).new
         assert [each.difference.pointer for each in found if each.difference.check == "value"] == places
+
+
+def command(**fields):
+    fixed = {"command_id": "c", "pid": 7, "cmd": ECHO_INPUT, "state_version": 1, "stdout": "", "stderr": ""}
+    return 200, fixed | {"exit_code": None, "exit_signal": None} | fields
+
+
+def test_a_start_may_be_answered_before_the_command_has_its_pid(wrong):
+    start = invoke("process.start", command_id="c", command=ECHO_INPUT, want_stdin=True)
+    pending, running = (
+        (start, (200, {"command_id": "c", "pid": 0, "status": status, "error": None, "error_code": None}))
+        for status in ("PENDING", "RUNNING")
+    )
+    get = invoke("process.get", command_id="c")
+    for later in command(status="RUNNING", running=True), command(status="PENDING", running=False, pid=0):
+        assert wrong(pending, (get, later)) == set()
+        assert wrong(running, (get, later)) == {1}
+    assert wrong(pending, (get, command(status="FAILED", running=False))) == {1}
+
+
+def test_an_upload_may_be_known_by_its_id_alone(wrong):
+    first = upload("path=/tmp/ws/f&uploadId=u", b"x"), (200, {})
+    assert wrong(first, (upload("path=/tmp/ws/g&uploadId=u", b"x"), REFUSED)) == set()
+    assert wrong(first, (upload("path=/tmp/ws/g&uploadId=v", b"x"), REFUSED)) == {1}
+    translation = Translation("/tmp/real", "run-", None, None, "")
+    assert translation.real_request(first[0].request).path.endswith("&uploadId=u")
+    translation.prefixes_uploads = True
+    assert translation.real_request(first[0].request).path.endswith("&uploadId=run-u")
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        b'event: accepted\ndata: {}\n\nevent: final\ndata: {"a": 1}\n\n',
+        b': beat\r\n\r\nevent:final\r\nid: 2\r\ndata:{"a":\r\ndata: 1}\r\n\r\n',
+        b'data: {}\revent: accepted\r\rdata: {"a": 1}\revent: final\r\r',
+    ],
+)
+def test_the_final_event_may_be_framed_in_any_way_of_the_standard(stream):
+    reply = Reply(status=200, headers={"content-type": "text/event-stream"}, body=stream)
+    assert json.loads(wrapped_result(reply)) == {"a": 1}
+
+
+def test_a_shell_may_give_its_output_piece_by_piece(router):
+    line, ending = next((line, ending) for line, ending in SHELL_COMMANDS.items() if ending.stdout.strip())
+
+    def authorities(earlier, last):
+        shells = Shells()
+        for step in invoke("shell.create", session_id="s"), invoke("shell.run", session_id="s", command=line):
+            shells.expect(router.call(step.request), "")
+        right = shells.expect(router.call(invoke("shell.poll", session_id="s").request), earlier)
+        return {found.authority for found in compare(right.json["stdout"], last)}
+
+    assert authorities("", ending.stdout) == set()
+    assert authorities(ending.stdout[:1], ending.stdout[1:]) == authorities(ending.stdout, UNSET) == {"execd"}
+    assert authorities("", "") == {"contract"}
+
+
+def test_a_deleted_snapshot_may_be_shown_but_not_used(wrong):
+    snapshot = enveloped(snapshotId="@snapshot", names=[])
+    made = manage("POST", "/environments/@own/snapshots", "snapshot-1", "@snapshot"), snapshot
+    deleted = manage("DELETE", "/snapshots/@snapshot", "drop"), enveloped()
+    assert wrong(made, deleted, (manage("GET", "/snapshots/@snapshot"), snapshot)) == set()
+    assert wrong(made, (manage("GET", "/snapshots/@absent"), snapshot)) == {1}
+    clone = manage("POST", "/environments", makes="@clone", snapshotId="@snapshot"), created("@clone")
+    assert (wrong(made, clone), wrong(made, deleted, clone)) == (set(), {2})
+
+
+def test_a_new_environment_need_not_have_the_scratch_root(wrong):
+    inside = replace(LIST, request=replace(LIST.request, path="/direct/@made/invoke"))
+    assert (
+        wrong((manage("POST", "/environments", makes="@made"), created("@made")), (inside, REFUSED)) == set()
+    )
+
+
+def test_a_rule_says_nothing_once_its_setting_is_refused(trial):
+    create = replace(manage("POST", "/environments", makes="@made", cwd="/tmp/ws"), expect=Expectation())
+    health = Step(request=Request(method="GET", path="/direct/@made/healthz"), expect=Expectation())
+
+    def steps_wrong(status, target="mine"):
+        found = trial([create, health], **{target: [(status, {}), REFUSED]}).new
+        return {each.step for each in found if each.difference.check == "status"}
+
+    assert steps_wrong(501) == set()
+    assert steps_wrong(400) == steps_wrong(501, "py") == {0, 1}
+
+
+def test_pages_must_add_up_to_a_listing_that_stood_still(trial):
+    def page(names, token=""):
+        return 200, {"items": [{"id": name} for name in names], "nextPageToken": token}
+
+    def is_wrong(second, after="abc"):
+        whole = Step(request=Request(method="GET", path="/api/instances"))
+        steps = [whole, whole, replace(whole, bind={"/query/pageToken": "/1/json/nextPageToken"}), whole]
+        found = trial(steps, quiet=True, mine=[page("abc"), page("c", "t"), second, page(after)]).new
+        return any(each.oracle == "Pages" for each in found)
+
+    assert is_wrong(page("a"))
+    assert is_wrong(page("cba"))
+    assert not any([is_wrong(page("ba")), is_wrong(page("a"), after="ac"), is_wrong(page("a", "more"))])

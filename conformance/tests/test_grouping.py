@@ -1,12 +1,14 @@
 """One cause is one finding whatever data meets it, and two causes are two."""
 
+import time
 from collections import defaultdict
 
 import pytest
 from msgspec.structs import replace
 
-from adx_conformance.scenarios.scenario import Expectation, invoke
+from adx_conformance.scenarios.scenario import Expectation, Origin, invoke, manage
 from adx_conformance.verdict.findings import Findings
+from canned import created, enveloped
 
 READ = invoke("file.read", path="/tmp/ws/f")
 FAILS = Expectation(status=400, json={"error": "no"})
@@ -59,3 +61,43 @@ def test_routes_that_need_no_token_are_one_finding(count):
         (invoke("file.exists", path="/tmp/ws"), (200, {"exists": True})),
     ]
     assert count([(step, Expectation(status=401), answer) for step, answer in cases]) == 1
+
+
+LIST = replace(invoke("file.list", path="/tmp/ws"), probe=True)
+GONE = 404, {"error": "no such directory"}
+
+
+def ranked(trial, *scenarios):
+    found = Findings(defaultdict(lambda: "lost data"))
+    for pairs in scenarios:
+        steps, answers = zip(*pairs, strict=True)
+        tried = trial(list(steps), Origin.GENERATED, ["a", "a/z"], mine=answers)
+        found.add(tried, tried.new)
+    return [group.operations | group.partners for group in found.ranked()]
+
+
+def test_files_that_a_pause_loses_are_one_finding_whatever_is_asked_next(trial):
+    pause, resume = (
+        manage("POST", f"/environments/@own/{verb}", f"{verb}-1") for verb in ("pause", "resume")
+    )
+    own = {"environmentId": "@own"}
+    paused = (
+        pause,
+        enveloped(**own, snapshotId="s", size=1, state="paused", expiresAt=int(time.time()) + 90_000),
+    )
+    places = dict.fromkeys(("routeAddress", "functionProxyId", "nodeId"), "")
+    resumed = resume, enveloped(**own, **places, state="running", portMappings={})
+    lost = (LIST, GONE), (invoke("file.exists", path="/tmp/ws/a"), (200, {"exists": False}))
+    assert ranked(trial, [paused, *lost], [paused, resumed, *lost]) == [
+        {"pauseEnvironment", "resumeEnvironment"}
+    ]
+
+
+def test_a_clone_with_the_wrong_files_names_the_snapshot_too(trial):
+    snapshot = manage("POST", "/environments/@own/snapshots", "snapshot-1", "@snapshot")
+    pairs = [
+        (snapshot, enveloped(snapshotId="@snapshot", names=[])),
+        (manage("POST", "/environments", makes="@clone", snapshotId="@snapshot"), created("@clone")),
+        (replace(LIST, request=replace(LIST.request, path="/direct/@clone/invoke")), GONE),
+    ]
+    assert ranked(trial, pairs) == [{"createEnvironment", "createSnapshot"}]

@@ -3,13 +3,11 @@
 import math
 import time
 from collections.abc import Iterator
-from functools import cached_property
 
 from msgspec import UNSET
 
 from adx_conformance.contract.model import JSON, Response, Schema
 from adx_conformance.operations.calls import Call
-from adx_conformance.operations.spec import Area
 from adx_conformance.oracles.expectations import under
 from adx_conformance.oracles.oracle import Oracle, Ruling, Turn
 from adx_conformance.scenarios.scenario import OWN, Answer
@@ -47,16 +45,6 @@ class Delivery(Oracle):
         "accepts-invalid": "accepts invalid",
     }
 
-    @cached_property
-    def _alive(self) -> set[str | None]:
-        return {OWN}
-
-    def _follow(self, exchange: Exchange) -> None:
-        if exchange.answer.succeeded and exchange.step.makes:
-            self._alive.add(exchange.step.makes)
-        elif exchange.answer.succeeded and exchange.call.id == "deleteEnvironment":
-            self._alive.difference_update(exchange.call.path_ids.values())
-
     def judge(self, turn: Turn) -> Ruling | None:
         exchange, answer = turn.exchange, turn.answer
         if answer.abandoned:
@@ -73,16 +61,14 @@ class Delivery(Oracle):
         ):
             return Ruling([Difference("dropped", "", "a closed connection", wanted="an answer")])
         is_expected = exchange.step.expect and answer.status in exchange.step.expect.statuses
-        # That is how a server refuses a setting that it cannot apply.
-        is_refusal = answer.status == 501 and exchange.call.spec.area is Area.LIFECYCLE
-        # And that is the contract's word for an environment that is gone.
+        # That is the contract's word for an environment that is gone.
         is_gone = (
             answer.status == 503
             and pointers.resolve(answer.json, "/error/code") == "ENV_UNAVAILABLE"
-            and exchange.call.path_ids.get("environmentId", OWN) not in self._alive
+            and exchange.call.path_ids.get("environmentId", OWN) not in turn.living
         )
-        self._follow(exchange)
-        if answer.status >= 500 and not (is_expected or is_refusal or (is_gone and not exchange.violations)):
+        is_allowed = is_expected or exchange.refuses_a_setting or (is_gone and not exchange.violations)
+        if answer.status >= 500 and not is_allowed:
             return Ruling([Difference("server-error", "", answer.status, wanted="no 5xx")])
         if not exchange.violations or answer.status >= 400:
             return Ruling(()) if exchange.violations else None

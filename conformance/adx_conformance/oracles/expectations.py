@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from adx_conformance.oracles.oracle import Oracle, Ruling, Turn
+from adx_conformance.oracles.oracle import Abstention, Oracle, Ruling, Turn
 from adx_conformance.scenarios.scenario import Answer, Expectation
+from adx_conformance.targets.target import Kind
 from adx_conformance.values import pointers
 from adx_conformance.values.difference import SOME_TEXT, Difference, Loose, Usual, compare, example_of, shown
 from adx_conformance.values.schemas import validator
@@ -23,9 +24,16 @@ COMPARISONS: dict[str, Harm] = {
 class Written(Oracle):
     checks = COMPARISONS
 
-    def judge(self, turn: Turn) -> Ruling | None:
-        if not (written := turn.exchange.step.expect):
+    _was_refused = False
+
+    def judge(self, turn: Turn) -> Ruling | Abstention | None:
+        exchange = turn.exchange
+        if exchange.refuses_a_setting and exchange.step.makes and self.target.kind is Kind.OTHER:
+            self._was_refused = True
+        if not (written := exchange.step.expect):
             return None
+        if self._was_refused:
+            return Abstention("the server cannot apply a setting that the rule needs")
         parts = {part: _marked(getattr(written, part)) for part in ("headers", "json", "result", "otherwise")}
         expectation = replace(written, **parts, authority=written.authority or self.scenario.authority)
         return ruling(expectation, turn, f"the rule {self.scenario.id}")

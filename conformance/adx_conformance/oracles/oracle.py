@@ -7,7 +7,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from adx_conformance.contract.model import JSON
-from adx_conformance.scenarios.scenario import Answer, Scenario
+from adx_conformance.scenarios.scenario import OWN, Answer, Scenario
 from adx_conformance.targets.exchange import Exchange
 from adx_conformance.targets.target import Target
 from adx_conformance.values.difference import WHOLE_ANSWER, Difference
@@ -21,8 +21,19 @@ class Turn(Struct, kw_only=True):
     exchange: Exchange
     # With all that has many right spellings put into one.
     answer: Answer
+    # The `@name`s of what the server has made, and not said that it deleted, before this exchange.
+    living: frozenset[str] = frozenset({OWN})
     # What the oracles before this one have found.
     found: list[Difference] = []
+
+    @property
+    def living_after(self) -> frozenset[str]:
+        step, call = self.exchange.step, self.exchange.call
+        if not self.answer.succeeded:
+            return self.living - {step.makes}
+        if step.makes:
+            return self.living | {step.makes}
+        return self.living.difference(call.path_ids.values()) if call.spec.deletes else self.living
 
     @property
     def spoilt_by(self) -> set[str]:

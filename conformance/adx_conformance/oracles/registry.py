@@ -6,6 +6,7 @@ from adx_conformance.oracles.expectations import Written
 from adx_conformance.oracles.hex_case import HexCase
 from adx_conformance.oracles.model.world import Model
 from adx_conformance.oracles.oracle import Oracle
+from adx_conformance.oracles.pages import Pages
 from adx_conformance.oracles.peer import Peer, Recording
 from adx_conformance.oracles.request_ids import RequestIds
 
@@ -15,6 +16,7 @@ ORACLES: tuple[type[Oracle], ...] = (
     Schemas,
     Envelope,
     Invariants,
+    Pages,
     Written,
     Model,
     Peer,

@@ -70,12 +70,15 @@ class Gate:
 
         async def scenarios() -> AsyncIterator[Scenario]:
             # Those that mostly sleep go first, and so do not hold up the end.
-            for scenario in sorted(plan.scenarios.values(), key=lambda each: -(each.within or 0)):
+            busy = (each for each in plan.scenarios.values() if not each.quiet)
+            for scenario in sorted(busy, key=lambda each: -(each.within or 0)):
                 yield scenario
             async for scenario in first:
                 yield scenario
 
         await for_each(scenarios(), lambda scenario: self._work(runner, scenario), WIDTH)
+        for scenario in (each for each in plan.scenarios.values() if each.quiet):
+            await self._work(runner, scenario)
         for number in itertools.takewhile(lambda _: self._has_time(), itertools.count(1)):
             await runner.sweep()
             async with ahead(self._generated(number)) as more:
@@ -162,7 +165,8 @@ class Gate:
                 was_judged = group.example.step in trial.steps[group.example.target]
                 group.flaky = was_judged and group.key.cause not in {found.cause for found in trial.new}
 
-        await for_each(by_trial.values(), repeat, CALM_WIDTH)
+        is_quiet = any(groups[0].trial.scenario.quiet for groups in by_trial.values())
+        await for_each(by_trial.values(), repeat, 1 if is_quiet else CALM_WIDTH)
 
 
 def _has_stalled(trial: Trial) -> bool:

@@ -68,6 +68,7 @@ class Need(StrEnum):
     EXECD_DIALECT = "execd-dialect"
     IGNORES = "ignores"
     OWN_NETWORK = "own-network"
+    OWN_FILES = "own-files"
     UNISOLATED = "unisolated"
     TOKEN = "token"
     LENIENT_CLIENT = "lenient-client"
@@ -86,6 +87,7 @@ WHY_SKIPPED = {
     Need.SHIM: "is about the shim's own design",
     Need.IGNORES: "needs a shim that is served with --ignore all",
     Need.OWN_NETWORK: "needs an environment with a network of its own",
+    Need.OWN_FILES: "needs a server that pauses or snapshots environments, and so keeps their files apart",
     Need.UNISOLATED: "needs a shim that the harness can start with --isolation none",
     Need.EXECD_DIALECT: "is about the execd dialect",
     Need.LENIENT_CLIENT: "gets a body in answer to HEAD, which no HTTP client can read",
@@ -268,6 +270,8 @@ class Scenario(Record, frozen=True, kw_only=True):
     hazard: str = ""
     # It takes seconds or much memory, so a run with --only leaves it out.
     costly: bool = False
+    # It is played while no other scenario is, so that the server's listings stand still.
+    quiet: bool = False
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.tree if name not in tree.TREE]:

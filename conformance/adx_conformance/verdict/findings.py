@@ -33,6 +33,7 @@ class Group(Struct, kw_only=True, eq=False):
     evidence: Evidence | None = None
     count: int = 0
     operations: set[str] = set()
+    partners: set[str] = set()
     pointers: set[str] = set()
     # The steps that show it, and the new causes that each of them has shown too.
     steps: int = 0
@@ -110,6 +111,7 @@ class Findings:
                     changed.append(group)
                 group.count += 1
                 group.operations.add(found.operation)
+                group.partners |= {found.partner} - {""}
                 group.pointers.add(pointers.generalise(found.difference.pointer))
                 group.slips.add(slip_of(found.difference))
                 group.should_fail |= set() if found.should_fail is None else {found.should_fail}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from adx_conformance.operations.calls import Call, Router
 from adx_conformance.oracles.canonical import canonical
 from adx_conformance.oracles.oracle import Abstention, Oracle, Reference, Ruling, Turn
-from adx_conformance.scenarios.scenario import Answer, Scenario
+from adx_conformance.scenarios.scenario import OWN, Answer, Scenario
 from adx_conformance.targets.exchange import Exchange, Playback, recorded
 from adx_conformance.targets.target import EXECD, LIKE_EXECD, Kind, Target
 from adx_conformance.values.difference import Difference
@@ -40,6 +40,8 @@ class Observation(Struct, frozen=True, kw_only=True):
     # For an effect: the step that had it, and what the difference is if the probe itself is at fault.
     probed: int | None = None
     direct: Cause | None = None
+    # The operation that saved the files which came back wrong. No answer tells which of the two is at fault.
+    partner: str = ""
 
     @property
     def is_new(self) -> bool:
@@ -113,13 +115,13 @@ class Judge:
         self, trial: Trial, target: Target, playback: Playback, reference: Reference | None
     ) -> dict[int, Judged]:
         oracles = [oracle(trial.scenario, target, reference) for oracle in self._oracles]
-        steps = {}
+        steps, living = {}, frozenset({OWN})
         for index, exchange in enumerate(playback.steps):
             if not isinstance(exchange, Exchange):
                 continue
-            turn = Turn(
-                index=index, exchange=exchange, answer=canonical(exchange.call, exchange.answer, trial.calls)
-            )
+            answer = canonical(exchange.call, exchange.answer, trial.calls)
+            turn = Turn(index=index, exchange=exchange, answer=answer, living=living)
+            living = turn.living_after
             judged = steps[index] = Judged(turn=turn)
             for oracle in oracles:
                 if (said := oracle.judge(turn)) is None:
@@ -221,16 +223,20 @@ class Judge:
             return found
         is_content = probed.call.spec.area == found.exchange.call.spec.area and difference.check == "value"
         kind = difference.kind.partition(", ")[2] if is_content and fact_of(difference) == "content" else ""
+        spec, partner = probed.call.spec, probed.call.spec.restores(probed.call.body)
+        # A new environment may start with the wrong files, and apart from that with the wrong variables.
+        kind = "output" if spec.makes and fact_of(difference) == "output" else kind
         difference = replace(difference, check="effect", kind=kind)
         context = _context(trial.scenario, probed, found.exchange.answer)
         return replace(
             found,
             operation=probed.call.id,
             difference=difference,
-            cause=Cause(found.target, probed.call.id, "effect", kind),
+            cause=Cause(found.target, partner if partner and not spec.makes else spec.id, "effect", kind),
             matches=self._allowlist.matches(found.target, probed.call.id, difference, context),
             probed=index,
             direct=found.cause,
+            partner=partner,
         )
 
     def _of_setup(self, trial: Trial, target: Target, failure: Exchange) -> Iterator[Observation]:

@@ -46,7 +46,7 @@ class Ledger:
 
     def concerns(self, found: Observation) -> bool:
         name = found.exchange.call.id if found.operation in OUTSIDE_CONTRACT else found.operation
-        return not self._narrow or name in self._selected
+        return not self._narrow or name in self._selected or found.partner in self._selected
 
     def add(self, trial: Trial) -> None:
         digests = Digests(trial, self._router)

@@ -44,6 +44,7 @@ def as_finding(
     earlier = [
         made for made in trial.playbacks[found.target].steps[: found.step or 0] if isinstance(made, Exchange)
     ]
+    blamed = [member for member in group.all if not member.direct & {key.cause}]
     return record.Finding(
         id=hashlib.sha256(f"{key.cause.id} {key.entry}".encode()).hexdigest()[:10]
         if key.entry
@@ -51,9 +52,7 @@ def as_finding(
         cause=key.cause.id,
         target=found.target,
         operation=found.operation,
-        operations=sorted(
-            {name for member in group.all if not member.direct & {key.cause} for name in member.operations}
-        ),
+        operations=sorted({name for member in blamed for name in member.operations | member.partners}),
         check=difference.check,
         kind=key.cause.kind,
         pointer=pointers.generalise(difference.pointer),

@@ -41,6 +41,8 @@ class Command(Struct, kw_only=True):
     seen_to_end: bool = False
     # It was given two spellings of one thing, and the contract does not say which counts.
     ambiguous: bool = False
+    # Its start was answered before it ran, so it may still be pending, and gets its pid later.
+    was_pending: bool = False
 
 
 def _first(args: Args, *names: str) -> str | None:
@@ -106,6 +108,7 @@ class Commands:
             raise Unpredictable("a command id that was used before")
         pid = pointers.resolve(answer.json, "/pid")
         command = Command(id=str(command_id), pid=pid, line=line, ambiguous=_is_ambiguous(args))
+        command.was_pending = pointers.resolve(answer.json, "/status") == "PENDING"
         started = success(command_id=command_id, status=Usual("RUNNING"), error=None, error_code=None)
         if line not in {vocabulary.ECHO_INPUT, vocabulary.OUTLAST_INPUT}:
             command.ending = _ending(line, args.get("cwd"), args.get("envs"), args, system)
@@ -127,7 +130,7 @@ class Commands:
         records = listed if isinstance(listed, list) else []
         for name, command in self._commands.items():
             own = [record for record in records if pointers.resolve(record, "/command_id") == name]
-            is_known = command.seen_to_end or not command.ending
+            is_known = command.seen_to_end or not (command.ending or command.was_pending)
             if len(own) != 1 or (is_known and own[0].get("running") is bool(command.ending)):
                 return False
         return True
@@ -180,6 +183,10 @@ def _ending(
 def _record(command: Command, answer: Answer, *, by_pid: bool) -> dict[str, object]:
     record: dict[str, object] = {"command_id": command.id, "cmd": command.line, "pid": command.pid}
     ending, stopped = command.ending, command.status
+    if command.was_pending:
+        record["pid"] = Usual(command.pid)
+        if ending is None and pointers.resolve(answer.json, "/status") == "PENDING":
+            return record | {"status": Usual("RUNNING"), "exit_code": None}
     if ending is None:
         return record | {"status": "running" if by_pid else "RUNNING", "running": True, "exit_code": None}
     status: object = stopped or ("SUCCEEDED" if ending.code == 0 else "FAILED")

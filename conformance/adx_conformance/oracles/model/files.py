@@ -23,10 +23,11 @@ MAX_WILDCARDS = 50
 
 
 class Files:
-    def __init__(self, nodes: dict[str, Node], now: Loose | None) -> None:
+    def __init__(self, nodes: dict[str, Node], now: Loose | None, *, has_root: bool = True) -> None:
         """`now` is the time of what is written, where the answers are of this run."""
         self.system = Filesystem(nodes)
         self.now = now
+        self.has_root = has_root
         # Resumable uploads that are not committed, by path and id.
         self.parts: dict[tuple[str, str], bytes] = {}
         # Something was changed in a way that the contract leaves open, so the rest is execd's word.
@@ -36,7 +37,7 @@ class Files:
         self.committed: frozenset[tuple[str, str]] = frozenset()
 
     def copy(self) -> "Files":
-        twin = Files(self.system.nodes, self.now)
+        twin = Files(self.system.nodes, self.now, has_root=self.has_root)
         twin.parts, twin.unsure = dict(self.parts), self.unsure
         twin.doubtful, twin.committed = self.doubtful, self.committed
         return twin
@@ -44,7 +45,7 @@ class Files:
     def refuse(self, call: Call, tried: "Files") -> None:
         """Note the parents that the refused request has made in `tried`, where the model played it."""
         made = tried.system.nodes.keys() - self.system.nodes.keys()
-        self.doubtful |= {key for key in made if any(_is_below(place, key) for place in self._places(call))}
+        self.doubtful |= {key for key in made if any(_is_below(place, key) for place in self.places(call))}
 
     def is_in_doubt(self, call: Call) -> bool:
         """Whether such a directory bears on the whole answer. In a listing it is only one entry."""
@@ -52,10 +53,10 @@ class Files:
         return any(
             place == key or (is_of_tree and _is_below(key, place))
             for key in self.doubtful - self.system.nodes.keys()
-            for place in self._places(call)
+            for place in self.places(call)
         )
 
-    def _places(self, call: Call) -> list[str]:
+    def places(self, call: Call) -> list[str]:
         paths = (call.args.get(name) for name in ("path", "old_path", "new_path", "cwd", "working_dir"))
         return [self.system.approach(path) for path in paths if isinstance(path, str)]
 

@@ -38,17 +38,24 @@ class Lifecycle:
         self.environments = {OWN: Environment(own)}
         self._snapshots: dict[str, Files] = {}
         self._protected: set[str] = set()
+        self._deleted: set[str] = set()
         self._now = own.now
         self._takes_any_create = takes_any_create
+
+    def keep(self, living: frozenset[str]) -> None:
+        for name in self.environments.keys() - living:
+            del self.environments[name]
 
     def create(self, name: str, body: object, answer: Answer) -> Expectation | None:
         assert isinstance(body, dict)
         self.environments.pop(name, None)
         source = self._snapshots.get(body.get("snapshotId", ""))
         if pointers.resolve(answer.result, "/environmentId") == name:
-            self.environments[name] = Environment(source.copy() if source else Files({}, self._now))
+            files = source.copy() if source else Files({}, self._now, has_root=False)
+            self.environments[name] = Environment(files)
         if body.get("snapshotId") and not source:
-            return optional(Expectation(status=[404, *ANY_REFUSAL]), not self._takes_any_create)
+            is_certain = self._takes_any_create or body.keys() == {"snapshotId"}
+            return optional(Expectation(status=[404, *ANY_REFUSAL]), not is_certain)
         pauses_never = body.get("idleAction") == "pause" and not body.get("idleTimeoutSeconds")
         is_local = pointers.resolve(body, "/rootfs/type") == "local" or pointers.resolve(body, "/rootfs/path")
         if body.keys() & ENTANGLED or pauses_never or is_local:
@@ -62,8 +69,7 @@ class Lifecycle:
     def change(self, name: str, makes: str | None, call: Call) -> Expectation | None:
         environment = self.environments[name]
         was_paused = environment.paused
-        if call.id == "deleteEnvironment":
-            del self.environments[name]
+        if call.spec.deletes:
             return Expectation()
         if call.id == "resumeEnvironment":
             environment.paused = False
@@ -93,7 +99,9 @@ class Lifecycle:
     def on_snapshot(self, name: str, call: Call) -> Expectation | None:
         if name not in self._snapshots:
             is_prepared = name == "@made"
-            return None if is_prepared or call.id == "deleteSnapshot" else NOT_FOUND
+            # A delete only marks it, and its record may stay until its bytes are gone.
+            missing = optional(NOT_FOUND, name in self._deleted)
+            return None if is_prepared or call.id == "deleteSnapshot" else missing
         # The contract's `format: uuid` is a hint, by which a server may refuse.
         if pointers.resolve(call.body, "/token") not in (UNSET, vocabulary.PROOF):
             return None
@@ -107,6 +115,7 @@ class Lifecycle:
             case "deleteSnapshot" | "retireAgentGolden":
                 del self._snapshots[name]
                 self._protected.discard(name)
+                self._deleted.add(name)
             case _:
                 return Expectation(result={"snapshotId": name})
         return Expectation()

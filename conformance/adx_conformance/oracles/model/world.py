@@ -24,7 +24,8 @@ from adx_conformance.oracles.model.prediction import (
 from adx_conformance.oracles.model.transfers import TRANSFERS
 from adx_conformance.oracles.oracle import Abstention, Oracle, Ruling, Turn
 from adx_conformance.scenarios import tree
-from adx_conformance.scenarios.scenario import Answer, Expectation, Need, Origin, Step
+from adx_conformance.scenarios.scenario import Answer, Expectation, Need, Origin
+from adx_conformance.targets.exchange import Exchange
 from adx_conformance.values.difference import Loose
 
 RECENTLY = Loose("a time of this run", is_recent)
@@ -45,6 +46,7 @@ class Model(Oracle):
         if self.scenario.origin is not Origin.GENERATED:
             return None
         exchange, call, answer = turn.exchange, turn.exchange.call, turn.answer
+        self._world.keep(turn.living)
         environment = self._world.environments.get(call.path_ids.get("environmentId", ""))
         area = call.spec.area
         # A server that passes over a bad header does what the rest of the request asks.
@@ -67,7 +69,7 @@ class Model(Oracle):
             else None
         )
         try:
-            expectation = self._expect(exchange.step, call, answer, environment)
+            expectation = self._expect(exchange, answer, environment)
         except Unpredictable as unknown:
             if environment and call.spec.changes_state:
                 environment.lost.add(area)
@@ -100,10 +102,11 @@ class Model(Oracle):
                 environment.files = before
             else:
                 environment.lost.add(area)
-        elif environment and exchange.step.probe and answer.succeeded:
+        elif environment and exchange.step.probe:
             said = {found.pointer for found in turn.found}
             wrong = [found for found in verdict.differences if found.pointer not in said]
-            if any(found.authority == "contract" or environment.files.unsure for found in wrong):
+            is_unsure = environment.files.unsure and answer.succeeded
+            if any(found.authority == "contract" or is_unsure for found in wrong):
                 environment.lost.add(area)
         return verdict
 
@@ -121,10 +124,10 @@ class Model(Oracle):
         return not environment.lost.isdisjoint(areas)
 
     def _expect(
-        self, step: Step, call: Call, answer: Answer, environment: Environment | None
+        self, exchange: Exchange, answer: Answer, environment: Environment | None
     ) -> Expectation | None:
         """None means that several answers are right."""
-        world, area = self._world, call.spec.area
+        world, step, call, area = self._world, exchange.step, exchange.call, exchange.call.spec.area
         if call.id == "createEnvironment":
             return world.create(step.makes or "", call.body, answer)
         if "environmentId" not in call.path_ids:
@@ -137,11 +140,13 @@ class Model(Oracle):
         if area is None:
             return success(status="ok") if call.id == "runtimeHealth" else None
         environment.paused, files = False, environment.files
+        if not files.has_root and files.places(call):
+            raise Unpredictable("a new environment need not have the scratch root")
         in_doubt = files.is_in_doubt(call)
         files.system.detoured = files.system.through_link = False
         files.unsure |= in_doubt and answer.succeeded and call.id in {"file.rename", "file.remove"}
         if area is Area.SHELLS:
-            return environment.shells.expect(call)
+            return environment.shells.expect(call, exchange.earlier_output)
         if area is Area.COMMANDS:
             return environment.commands.expect(call, answer, files.system)
         try:
