@@ -171,7 +171,9 @@ class Command:
             watched = [] if stall and code is None else list(pipes)
             for pipe in select.select(watched, [], [], 0.01 if code is None or self.done.is_set() else 0)[0]:
                 if data := os.read(pipe.fileno(), 1 << 20):
-                    pipes[pipe] += data
+                    pipes[pipe] += (
+                        data.decode(errors="replace").encode() if bug("output-decoded-in-pieces") else data
+                    )
                 else:
                     del pipes[pipe]
                     pipe.close()
@@ -185,7 +187,7 @@ class Command:
             return False
         self.ending = self.ending or ending
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(self.pid, signal.SIGKILL)
+            (os.kill if bug("kill-spares-children") else os.killpg)(self.pid, signal.SIGKILL)
         return True
 
     def result(self):
@@ -212,12 +214,16 @@ class Environment:
         self.home = tempfile.mkdtemp(prefix="berth.")
         self.cwd = request.get("cwd", self.home)
         self.variables = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": self.home, **request.get("env", {})}
+        if bug("variables-shared"):
+            self.variables |= {
+                name: text for other in list(environments.values()) for name, text in other.variables.items()
+            }
         self.commands, self.execs, self.starts, self.replies, self.parts = {}, set(), {}, {}, {}
         if not bug("create-skips-cwd"):
             os.makedirs(self.cwd, exist_ok=True)
 
     def close(self):
-        for command in [*self.commands.values(), *self.execs]:
+        for command in [] if bug("delete-leaves-commands") else [*self.commands.values(), *self.execs]:
             command.stop("KILLED")
         shutil.rmtree(self.home, ignore_errors=True)
 
@@ -271,6 +277,8 @@ class Environment:
         return record
 
     def process_get(self, **who):
+        if bug("get-prefers-pid") and "pid" in who:
+            who.pop("command_id", None)
         return self.find(**who).record(by_pid="command_id" not in who)
 
     def process_wait(self, timeout=threading.TIMEOUT_MAX, **who):

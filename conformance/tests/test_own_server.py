@@ -33,6 +33,11 @@ BUGS = {
     "search-prunes": "file.search",
     "rename-copies": "file.rename",
     "download-needs-no-token": "downloadFile",
+    "variables-shared": "createEnvironment",
+    "delete-leaves-commands": "deleteEnvironment",
+    "kill-spares-children": "process.kill",
+    "output-decoded-in-pieces": "process.exec",
+    "get-prefers-pid": "process.get",
 }
 QUICK = {"kill-exited-true"}
 
