@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 from msgspec.structs import replace
 
-from adx_conformance.scenarios.scenario import Expectation, Origin, invoke, manage
+from adx_conformance.scenarios.scenario import Expectation, Origin, Request, Step, invoke, manage, upload
 from adx_conformance.verdict.findings import Findings
 from canned import created, enveloped
 
@@ -73,7 +73,7 @@ def ranked(trial, *scenarios):
         steps, answers = zip(*pairs, strict=True)
         tried = trial(list(steps), Origin.GENERATED, ["a", "a/z"], mine=answers)
         found.add(tried, tried.new)
-    return [group.operations | group.partners for group in found.ranked()]
+    return [{name for member in group.all for name in member.suspects} for group in found.ranked()]
 
 
 def test_files_that_a_pause_loses_are_one_finding_whatever_is_asked_next(trial):
@@ -101,3 +101,16 @@ def test_a_clone_with_the_wrong_files_names_the_snapshot_too(trial):
         (replace(LIST, request=replace(LIST.request, path="/direct/@clone/invoke")), GONE),
     ]
     assert ranked(trial, pairs) == [{"createEnvironment", "createSnapshot"}]
+
+
+def test_uploads_that_are_mixed_up_are_one_finding_unless_it_shows_without_another(trial):
+    part, other = (upload("path=/tmp/ws/f&uploadId=u", b"x"), (200, {})), "path=/tmp/ws/f&uploadId=v"
+    commit = Step(request=Request(path=f"/upload/commit?{other}")), (200, {})
+    status = (
+        Step(request=Request(method="GET", path=f"/upload/status?{other}")),
+        (200, {"uploadId": "v", "offset": 1}),
+    )
+    assert ranked(trial, [part, commit], [part, status]) == [
+        {"uploadFile", "commitUpload", "getUploadStatus"}
+    ]
+    assert {"commitUpload"} in ranked(trial, [part, commit], [commit], [part, status])

@@ -30,9 +30,8 @@ class Pages(Oracle):
             is_comparable = self._next == "" and whole == self._whole
             self._whole, self._next = whole, None
             if is_comparable:
-                wrong = Difference(
-                    "value", f"{at}/items", walk, wanted=f"pages that add up to {shown(whole)}"
-                )
+                wanted = f"pages that add up to {shown(whole)}"
+                wrong = Difference("value", f"{at}/items", walk, whole, wanted)
                 return Ruling([] if walk == whole else [wrong])
         return None
 

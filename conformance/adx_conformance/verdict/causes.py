@@ -4,13 +4,14 @@ Fields that state one fact share a cause. So do operations that describe things 
 """
 
 import hashlib
+import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from msgspec import UNSET, Struct
 
-from adx_conformance.operations.calls import UNKNOWN_ACTION
+from adx_conformance.operations.calls import UNKNOWN_ACTION, Call
 from adx_conformance.operations.spec import Area
 from adx_conformance.scenarios.scenario import HEX, Answer
 from adx_conformance.targets.exchange import Exchange
@@ -107,6 +108,17 @@ def cause_of(
         kind = ", ".join(filter(None, [fact, _of_value(difference)]))
         scope = scope if fact in {"entries", "status"} else call.spec.family or scope
     return Cause(target, scope, check, kind)
+
+
+def rival_of(call: Call, earlier: Sequence[Call]) -> str:
+    """The operation that began another upload to the path which this call is about, if one did."""
+
+    def upload(each: Call) -> tuple[str, object]:
+        return posixpath.normpath(str(each.args.get("path"))), each.args.get("uploadId")
+
+    path, name = upload(call)
+    others = (each for each in earlier if name and each.request.body_hex and upload(each)[0] == path)
+    return next((each.id for each in others if upload(each)[1] not in (None, name)), "")
 
 
 def coarse(cause: Cause, answer: Answer) -> Cause:

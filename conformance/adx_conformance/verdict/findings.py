@@ -34,6 +34,7 @@ class Group(Struct, kw_only=True, eq=False):
     count: int = 0
     operations: set[str] = set()
     partners: set[str] = set()
+    rivals: set[str] = set()
     pointers: set[str] = set()
     # The steps that show it, and the new causes that each of them has shown too.
     steps: int = 0
@@ -51,6 +52,15 @@ class Group(Struct, kw_only=True, eq=False):
     @property
     def all(self) -> list["Group"]:
         return [self, *self.members]
+
+    @property
+    def rival(self) -> str:
+        """One that was there whenever the fault showed."""
+        return next(iter(self.rivals)) if len(self.rivals) == 1 else ""
+
+    @property
+    def suspects(self) -> set[str]:
+        return {*self.operations, *self.partners, self.rival} - {""}
 
 
 def is_easier(found: Observation, trial: Trial, group: Group) -> bool:
@@ -111,7 +121,8 @@ class Findings:
                     changed.append(group)
                 group.count += 1
                 group.operations.add(found.operation)
-                group.partners |= {found.partner} - {""}
+                group.partners.add(found.partner)
+                group.rivals.add(found.rival)
                 group.pointers.add(pointers.generalise(found.difference.pointer))
                 group.slips.add(slip_of(found.difference))
                 group.should_fail |= set() if found.should_fail is None else {found.should_fail}
@@ -171,7 +182,8 @@ class Findings:
             return True
         if cause.check == "setup":
             return cause.scope in leader.operations
-        if _is_same_fault(group, leader) and self._order(leader) < self._order(group):
+        is_mixed_up = bool(group.rival) and group.rival == leader.rival
+        if (is_mixed_up or _is_same_fault(group, leader)) and self._order(leader) < self._order(group):
             return True
         if other not in (group.companions or ()) or cause in leader.direct:
             return False

@@ -14,7 +14,7 @@ from adx_conformance.targets.exchange import Exchange, Playback, recorded
 from adx_conformance.targets.target import EXECD, LIKE_EXECD, Kind, Target
 from adx_conformance.values.difference import Difference
 from adx_conformance.verdict.allowlist import Allowlist, Match
-from adx_conformance.verdict.causes import Cause, cause_of, coarse, fact_of, operation_of
+from adx_conformance.verdict.causes import Cause, cause_of, coarse, fact_of, operation_of, rival_of
 from adx_reports.record import Harm
 
 # Checks that no oracle makes: a probe that shows the step before it wrong, and a setup that fails.
@@ -42,6 +42,8 @@ class Observation(Struct, frozen=True, kw_only=True):
     direct: Cause | None = None
     # The operation that saved the files which came back wrong. No answer tells which of the two is at fault.
     partner: str = ""
+    # The operation that left something beside what the step is about, with which a server may mix it up.
+    rival: str = ""
 
     @property
     def is_new(self) -> bool:
@@ -196,6 +198,7 @@ class Judge:
             step=turn.index,
             exchange=turn.exchange,
             binding=binding,
+            rival=rival_of(turn.exchange.call, trial.calls[: turn.index]),
             matches=self._allowlist.matches(target.name, operation, difference, context) if binding else (),
         )
 
@@ -237,6 +240,7 @@ class Judge:
             probed=index,
             direct=found.cause,
             partner=partner,
+            rival=rival_of(probed.call, trial.calls[:index]),
         )
 
     def _of_setup(self, trial: Trial, target: Target, failure: Exchange) -> Iterator[Observation]:

@@ -52,7 +52,7 @@ def as_finding(
         cause=key.cause.id,
         target=found.target,
         operation=found.operation,
-        operations=sorted({name for member in blamed for name in member.operations | member.partners}),
+        operations=sorted({name for member in blamed for name in member.suspects}),
         check=difference.check,
         kind=key.cause.kind,
         pointer=pointers.generalise(difference.pointer),
