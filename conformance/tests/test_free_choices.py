@@ -13,7 +13,7 @@ from adx_conformance.scenarios.tree import MODIFIED
 from adx_conformance.targets.client import Reply
 from adx_conformance.targets.translation import Translation, wrapped_result
 from adx_conformance.values.difference import compare
-from canned import created, enveloped
+from canned import JSON, created, enveloped
 
 REFUSED = 422, {"error": "no"}
 LIST = invoke("file.list", path="/tmp/ws")
@@ -144,14 +144,19 @@ def test_a_start_may_be_answered_before_the_command_has_its_pid(wrong):
     assert wrong(pending, (get, command(status="FAILED", running=False))) == {1}
 
 
-def test_an_upload_may_be_known_by_its_id_alone(wrong):
-    first = upload("path=/tmp/ws/f&uploadId=u", b"x"), (200, {})
-    assert wrong(first, (upload("path=/tmp/ws/g&uploadId=u", b"x"), REFUSED)) == set()
-    assert wrong(first, (upload("path=/tmp/ws/g&uploadId=v", b"x"), REFUSED)) == {1}
+def test_an_upload_may_be_known_by_its_id_alone():
     translation = Translation("/tmp/real", "run-", None, None, "")
-    assert translation.real_request(first[0].request).path.endswith("&uploadId=u")
+
+    def real_id(path):
+        request = upload(f"path=/tmp/ws/{path}&uploadId=u", b"x").request
+        return translation.real_request(request).path.rpartition("=")[2]
+
+    assert real_id("f") == "u"
     translation.prefixes_uploads = True
-    assert translation.real_request(first[0].request).path.endswith("&uploadId=run-u")
+    assert real_id("f") == real_id("./f") != real_id("g")
+    assert real_id("f").startswith("run-")
+    reply = Reply(status=200, headers=JSON, body=json.dumps({"uploadId": real_id("g")}).encode())
+    assert translation.neutral_answer(reply).json == {"uploadId": "u"}
 
 
 @pytest.mark.parametrize(

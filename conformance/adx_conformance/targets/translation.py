@@ -1,10 +1,12 @@
 """Between a scenario's neutral spelling and the real root and ids of one workspace."""
 
 import base64
+import posixpath
 import re
 import uuid
+import zlib
 from collections.abc import Callable
-from urllib.parse import quote, unquote_to_bytes
+from urllib.parse import parse_qsl, quote, unquote_to_bytes
 
 import msgspec
 from msgspec import UNSET
@@ -22,7 +24,7 @@ MADE_FIELDS = frozenset({"environmentId", "snapshotId"})
 ID_HEAD = re.compile(r"(\s*(?:(?:pause|resume|reload|network|snapshot)-)?)(.*)", re.DOTALL)
 # Ids are limited to 128 bytes, so one that is near that keeps its length.
 LONG_ID = 100
-PLAIN_UPLOAD_ID = re.compile(r"(?<=[?&]uploadId=)(?=[\w.-]{1,40}(?:&|$))")
+PLAIN_UPLOAD_ID = re.compile(r"(?<=[?&]uploadId=)[\w.-]{1,40}(?=&|$)")
 MADE = re.compile(r"(?<=[/=])@[a-z]+(?=[/&?]|$)")
 MADE_IN_ANSWER = re.compile(rb'("(?:environmentId|snapshotId|snapshot_id|sandbox_id|id)"\s*:\s*)("[^"]*")')
 # JSON allows half a surrogate pair, which our strings cannot hold. It becomes U+FFFC, unlike any of execd's.
@@ -46,7 +48,7 @@ class Translation:
         self._uuid_head = str(uuid.uuid4())[: len(UUID_HEAD)]
         self._made: dict[str, str] = {}
         self._names: dict[bytes, bytes] = {}
-        self._long_ids: dict[str, str] = {}
+        self._respelled: dict[str, str] = {}
         self._ours: set[str] = set()
         self._servers_own: set[str] = set()
 
@@ -77,7 +79,7 @@ class Translation:
             return head + self.prefix + rest
         tail = rest.encode()[len(self.prefix) :].decode(errors="ignore")
         real = self.prefix + "x" * (size - len(self.prefix) - len(tail.encode())) + tail
-        self._long_ids[real] = rest
+        self._respelled[real] = rest
         return head + real
 
     def real_request(self, request: Request) -> Request:
@@ -90,7 +92,7 @@ class Translation:
             # However the root is escaped, the server would take it for the real /tmp/ws.
             path = re.sub(r"(?<==)[^&]+", self._unescaped_root, path)
             path = re.sub(r"(?<=[?&]name=)(?=[^&])", self.prefix, path)
-            path = PLAIN_UPLOAD_ID.sub(self.prefix, path) if self.prefixes_uploads else path
+            path = self._with_real_upload_id(path) if self.prefixes_uploads else path
         path = MADE.sub(lambda name: quote(self.made(name[0]), safe=""), self._real_text(path))
         headers = {name: self._real_header(name, value) for name, value in request.headers.items()}
         body_hex = request.body_hex
@@ -102,6 +104,15 @@ class Translation:
         )
         json = self._real(request.json)
         return replace(request, path=path, headers=headers, json=json, body_hex=body_hex, socket=socket)
+
+    def _with_real_upload_id(self, path: str) -> str:
+        """One id that a scenario uses for two files becomes two."""
+        if not (neutral := PLAIN_UPLOAD_ID.search(path)):
+            return path
+        file = posixpath.normpath(dict(parse_qsl(path.partition("?")[2])).get("path", ""))
+        real = f"{self.prefix}{neutral[0]}-{zlib.crc32(file.encode()):08x}"
+        self._respelled[real] = neutral[0]
+        return path[: neutral.start()] + real + path[neutral.end() :]
 
     def _real_frame(self, frame: str | dict[str, object]) -> str | dict[str, object]:
         real = self._real(frame)
@@ -163,7 +174,7 @@ class Translation:
         text = SURROGATES.sub(lambda found: found[1] or rb"\ufffc", text) if rb"\ud" in text else text
         # An encoder may escape slashes.
         text = text.replace(self.root.replace("/", "\\/").encode(), ROOT.encode())
-        for real, neutral in self._long_ids.items():
+        for real, neutral in self._respelled.items():
             text = text.replace(msgspec.json.encode(real)[1:-1], msgspec.json.encode(neutral)[1:-1])
         return text.replace(self.root.encode(), ROOT.encode()).replace(self.prefix.encode(), b"")
 

@@ -23,7 +23,7 @@ from adx_conformance.values.difference import Loose, Usual
 def upload(files: Files, call: Call) -> Expectation:
     path, data, system = call.args["path"], call.request.body() or b"", files.system
     if "uploadId" in call.args and call.args.get("type") != "tar":
-        part = files.parts.get(key := _part(files, call), b"")
+        part = files.parts.get(key := _part(call), b"")
         if (offset := int(call.args.get("offset", 0))) != len(part):
             files.unsure |= system.make_directories(posixpath.dirname(path))
             # Going back over what was sent may be allowed. Leaving a hole is not.
@@ -53,12 +53,12 @@ def upload(files: Files, call: Call) -> Expectation:
 
 
 def status(files: Files, call: Call) -> Expectation:
-    size = len(files.parts.get(_part(files, call), b""))
+    size = len(files.parts.get(_part(call), b""))
     return optional(success(uploadId=call.args["uploadId"], offset=size, exists=Usual(size > 0)), not size)
 
 
 def commit(files: Files, call: Call) -> Expectation:
-    part = files.parts.get(key := _part(files, call))
+    part = files.parts.get(key := _part(call))
     if part is None:
         # A server may take it for a retry.
         return optional(replace(failure(404), otherwise={})) if key in files.committed else failure(404)
@@ -100,7 +100,7 @@ def _holding(contents: set[str]) -> Loose:
     )
 
 
-def _part(files: Files, call: Call) -> tuple[str, str]:
+def _part(call: Call) -> tuple[str, str]:
     """A part is a file named after its target and id, so odd ones fail in ways of their own."""
     path, upload_id = call.args["path"], call.args["uploadId"]
     is_plain = re.fullmatch(r"[\w-]{1,40}", upload_id, re.ASCII) and re.fullmatch(
@@ -108,10 +108,7 @@ def _part(files: Files, call: Call) -> tuple[str, str]:
     )
     if not is_plain:
         raise Unpredictable("a resumable upload under an odd name")
-    key = posixpath.normpath(path), upload_id
-    # A server may know an upload by its id alone.
-    files.unsure |= any(other != key and other[1] == upload_id for other in {*files.parts, *files.committed})
-    return key
+    return posixpath.normpath(path), upload_id
 
 
 TRANSFERS = {
