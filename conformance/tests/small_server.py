@@ -266,6 +266,8 @@ class Environment:
 
         stdin = args.pop("want_stdin", False)
         command = start() if bug("start-retry-reruns") else once(self.starts, name, (args, stdin), start)
+        if bug("starts-pending"):  # No bug by the contract.
+            return {"command_id": name, "pid": 0, "status": "PENDING", "error": None, "error_code": None}
         return command.record()
 
     def process_poll(self, wait_timeout=0, **who):

@@ -171,3 +171,10 @@ def test_a_server_with_no_gateway_is_found_to_be_bare(small, tmp_path):
     assert outcome.operation("file.stat")["state"] == "exercised", outcome.text
     assert outcome.operation("createEnvironment")["note"] == "it has no management plane"
     assert not any("file.stat" in each["operations"] for each in outcome.new)
+
+
+def test_a_start_that_is_pending_leaves_steps_by_pid_unchecked(small, tmp_path):
+    small.switch("starts-pending")
+    outcome = gate(small.target, *only("process.stdin"), out=tmp_path)
+    assert outcome.code == 0, outcome.text
+    assert any("no pid yet" in gap["reason"] for gap in outcome.record["unchecked"])

@@ -97,6 +97,15 @@ def bound(step: Step, earlier: Playback) -> Step:
     return replace(step, request=request)
 
 
+def lacks_pid(step: Step, earlier: Playback) -> bool:
+    """Whether it goes by the pid of a start that was answered, as it may be, before there was one."""
+    source = step.bind.get("/json/args/pid")
+    if not (source and isinstance(start := earlier.steps[int(pointers.split(source)[0])], Exchange)):
+        return False
+    is_pending = pointers.resolve(start.answer.json, "/status") == "PENDING"
+    return is_pending and pointers.resolve(bound(step, earlier).request.json, "/args/pid") == NO_PID
+
+
 def recorded(scenario: Scenario, calls: Sequence[Call], router: Router) -> Playback:
     playback = Playback()
     for step, call in zip(scenario.steps, calls, strict=True):

@@ -29,7 +29,7 @@ from adx_conformance.scenarios.scenario import (
 )
 from adx_conformance.targets import confinement
 from adx_conformance.targets.client import Reply
-from adx_conformance.targets.exchange import Exchange, Playback, Unsent, bound
+from adx_conformance.targets.exchange import Exchange, Playback, Unsent, bound, lacks_pid
 from adx_conformance.targets.target import Kind, Server, Target, scratch_name
 from adx_conformance.targets.translation import Translation, wrapped_result
 from adx_conformance.values import pointers
@@ -115,6 +115,9 @@ class Workspace:
                     unsent = _outside(
                         confinement.breach(self._router, step, calls[:index] if step.bind else ())
                     )
+                if confined and not unsent and call.spec.changes_state and lacks_pid(step, playback):
+                    # The steps after it would wait for a command that it had not reached.
+                    unsent = stop = Unsent("unchecked", "its command was pending, and had no pid yet")
                 if unsent or step.background:
                     playback.steps.append(unsent or Unsent(None))
                     if not unsent:
