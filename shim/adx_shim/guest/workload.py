@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 # As in execd.
 _STDERR_TAIL_BYTES = 64 * 2**10
 _LONGEST_POLL_SECONDS = 30
-# The most that poll(2) takes: 24 days.
-_LONGEST_WAIT_MS = 2**31 - 1
 # How long the last of stderr may take to arrive, if a child still holds it.
 _LATE_OUTPUT_SECONDS = 0.2
 
@@ -153,10 +151,8 @@ def _fault(probe: dict[str, Any], cwd: str, seconds: float) -> str:
     if probe["command"]:
         with _spawn(probe["command"], cwd, subprocess.DEVNULL) as process:
             try:
-                with open(os.pidfd_open(process.pid), "rb", 0) as handle:
-                    ended = select.poll()
-                    ended.register(handle, select.POLLIN)
-                    if not ended.poll(min(seconds * 1000, _LONGEST_WAIT_MS)):
+                with open(os.pidfd_open(process.pid), "rb") as handle:
+                    if handle not in select.select([handle], [], [], seconds)[0]:
                         raise subprocess.TimeoutExpired(process.args, seconds)
             finally:
                 kill_group(process.pid)
