@@ -63,6 +63,24 @@ def test_routes_that_need_no_token_are_one_finding(count):
     assert count([(step, Expectation(status=401), answer) for step, answer in cases]) == 1
 
 
+def test_a_command_that_runs_twice_and_one_that_runs_on_are_two_unless_any_goes_wrong(trial):
+    def findings(*scenarios):
+        found = Findings(defaultdict(lambda: "lost data"))
+        probe = replace(READ, probe=True, expect=Expectation(json={"data": "x"}))
+        for steps, exit_code in scenarios:
+            result = 200, {"stdout": "", "stderr": "", "exit_code": exit_code, "exit_signal": None}
+            tried = trial(
+                [*steps, probe], mine=[*[result] * len(steps), (200, {"data": "other", "error": None})]
+            )
+            found.add(tried, tried.new)
+        return sorted(group.key.cause.kind for group in found.ranked())
+
+    plain = invoke("process.exec", cmd="true", timeout=1)
+    once = replace(plain, request=replace(plain.request, headers={"X-ADX-Request-ID": "once"}))
+    assert findings(([once, once], 0), ([plain], -1)) == ["sent twice", "timed out"]
+    assert findings(([once, once], 0), ([plain], -1), ([plain], 0)) == [""]
+
+
 LIST = replace(invoke("file.list", path="/tmp/ws"), probe=True)
 GONE = 404, {"error": "no such directory"}
 

@@ -33,6 +33,8 @@ FACTS = {
 # A shorter text that lacks its end may be wrong in any way. One this long has met a limit.
 LONG_TEXT = 1000
 GIST_WORDS = 3
+# What may set an operation's wrong effect apart from its others.
+RETRIED, TIMED_OUT = "sent twice", "timed out"
 
 
 class Cause(Struct, frozen=True, order=True):
@@ -119,6 +121,14 @@ def rival_of(call: Call, earlier: Sequence[Call]) -> str:
     path, name = upload(call)
     others = (each for each in earlier if name and each.request.body_hex and upload(each)[0] == path)
     return next((each.id for each in others if upload(each)[1] not in (None, name)), "")
+
+
+def occasion_of(exchange: Exchange, earlier: Sequence[Call]) -> str:
+    call = exchange.call
+    if call.request.header("X-ADX-Request-ID") and any(each.request == call.request for each in earlier):
+        return RETRIED
+    is_cut_off = "timeout" in call.args and pointers.resolve(exchange.answer.json, "/exit_code") == -1
+    return TIMED_OUT if is_cut_off else ""
 
 
 def coarse(cause: Cause, answer: Answer) -> Cause:

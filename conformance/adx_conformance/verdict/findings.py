@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from adx_conformance.scenarios.scenario import Origin
 from adx_conformance.values import pointers
 from adx_conformance.values.difference import ENTRIES
-from adx_conformance.verdict.causes import SHAPES, Cause, fact_of, slip_of
+from adx_conformance.verdict.causes import RETRIED, SHAPES, TIMED_OUT, Cause, fact_of, slip_of
 from adx_conformance.verdict.judge import Observation, Trial
 from adx_reports.record import Evidence, Harm
 
@@ -179,6 +180,9 @@ class Findings:
             return False
         # The probe is wrong on files that nothing has changed, so the step before it is not to blame.
         if other in group.direct:
+            return True
+        # An effect that is wrong on any occasion is wrong on these too.
+        if cause.kind in {RETRIED, TIMED_OUT} and other == replace(cause, kind=""):
             return True
         if cause.check == "setup":
             return cause.scope in leader.operations

@@ -14,7 +14,15 @@ from adx_conformance.targets.exchange import Exchange, Playback, recorded
 from adx_conformance.targets.target import EXECD, LIKE_EXECD, Kind, Target
 from adx_conformance.values.difference import Difference
 from adx_conformance.verdict.allowlist import Allowlist, Match
-from adx_conformance.verdict.causes import Cause, cause_of, coarse, fact_of, operation_of, rival_of
+from adx_conformance.verdict.causes import (
+    Cause,
+    cause_of,
+    coarse,
+    fact_of,
+    occasion_of,
+    operation_of,
+    rival_of,
+)
 from adx_reports.record import Harm
 
 # Checks that no oracle makes: a probe that shows the step before it wrong, and a setup that fails.
@@ -229,6 +237,7 @@ class Judge:
         spec, partner = probed.call.spec, probed.call.spec.restores(probed.call.body)
         # A new environment may start with the wrong files, and apart from that with the wrong variables.
         kind = "output" if spec.makes and fact_of(difference) == "output" else kind
+        kind = kind or occasion_of(probed, trial.calls[:index])
         difference = replace(difference, check="effect", kind=kind)
         context = _context(trial.scenario, probed, found.exchange.answer)
         return replace(
