@@ -87,7 +87,7 @@ WHY_SKIPPED = {
     Need.SHIM: "is about the shim's own design",
     Need.IGNORES: "needs a shim that is served with --ignore all",
     Need.OWN_NETWORK: "needs an environment with a network of its own",
-    Need.OWN_FILES: "needs a server that pauses or snapshots environments, and so keeps their files apart",
+    Need.OWN_FILES: "needs a server that snapshots environments, and so keeps their files apart",
     Need.UNISOLATED: "needs a shim that the harness can start with --isolation none",
     Need.EXECD_DIALECT: "is about the execd dialect",
     Need.LENIENT_CLIENT: "gets a body in answer to HEAD, which no HTTP client can read",

@@ -247,10 +247,8 @@ class Connection:
         else:
             target.detail = f"ADX platform, {how}" if target.is_platform else how
         target.unsupported = lacking | target.unsupported
-        if any(
-            spec.keeps_files and spec.id not in target.unsupported for spec in self._router.specs.values()
-        ):
-            can.add(Need.OWN_FILES)
+        snapshots = {spec.id for spec in self._router.specs.values() if spec.keeps_files and spec.makes}
+        can |= {Need.OWN_FILES} if snapshots - target.unsupported.keys() else set()
 
     async def _try_out(self) -> None:
         """Learn whether commands run at all, what the server's user may do, and whether execd has sockets."""

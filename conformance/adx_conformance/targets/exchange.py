@@ -74,13 +74,16 @@ def with_query(request: Request, place: str, value: str) -> Request:
     return replace(request, path=f"{request.path}{separator}{place.removeprefix('/query/')}={value}")
 
 
-def bound(step: Step, earlier: Playback) -> Step:
-    """The step, with the places that it binds set from the answers so far."""
-    answers = [
+def _answers(earlier: Playback) -> list[dict[str, object]]:
+    return [
         {"json": made.answer.json, "result": made.answer.result} if isinstance(made, Exchange) else {}
         for made in earlier.steps
     ]
-    request = step.request
+
+
+def bound(step: Step, earlier: Playback) -> Step:
+    """The step, with the places that it binds set from the answers so far."""
+    request, answers = step.request, _answers(earlier)
     for place, source in step.bind.items():
         value = pointers.resolve(answers, source)
         if place.endswith("/pid") and not (type(value) is int and value > 1):
@@ -99,10 +102,9 @@ def bound(step: Step, earlier: Playback) -> Step:
 
 def lacks_pid(step: Step, earlier: Playback) -> bool:
     """Whether it goes by the pid of a start that was answered, as it may be, before there was one."""
-    source = step.bind.get("/json/args/pid")
-    if not (source and isinstance(start := earlier.steps[int(pointers.split(source)[0])], Exchange)):
+    if not (source := step.bind.get("/json/args/pid")):
         return False
-    is_pending = pointers.resolve(start.answer.json, "/status") == "PENDING"
+    is_pending = pointers.resolve(_answers(earlier), source.rpartition("/")[0] + "/status") == "PENDING"
     return is_pending and pointers.resolve(bound(step, earlier).request.json, "/args/pid") == NO_PID
 
 

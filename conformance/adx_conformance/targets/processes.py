@@ -79,7 +79,12 @@ class Process:
         self._door: socket.socket | None = None
 
     def start(
-        self, command: Sequence[str], variables: Mapping[str, str], *, doorman: int | None = None
+        self,
+        command: Sequence[str],
+        variables: Mapping[str, str],
+        *,
+        doorman: int | None = None,
+        umask: int = 0o022,
     ) -> None:
         """The word at `doorman` and those after it are the server's own command."""
         self._door, theirs = socket.socketpair() if doorman else (None, None)
@@ -99,7 +104,7 @@ class Process:
                     # Its own session keeps Ctrl-C from it until the harness has cleaned up through it.
                     start_new_session=True,
                     preexec_fn=as_child,
-                    umask=0o022,
+                    umask=umask,
                 )
         except OSError as error:
             raise CannotRun(f"{self.name} did not start: {error}") from error
@@ -164,7 +169,8 @@ def shim(dialect: str, isolation: str | None, scenario: Scenario | None = None) 
         "extra_config,rootfs.readonly,runtime" if scenario and Need.UNISOLATED in scenario.needs else "all"
     )
     settings = {"ADX_SHIM_TOKEN": process.token, "ADX_SHIM_IGNORE": ignored, "ADX_SHIM_PULL": "never"}
-    process.start(command, inherited | settings)
+    # Its environments must not inherit this, and so have the usual one.
+    process.start(command, inherited | settings, umask=0o077)
     return process
 
 
