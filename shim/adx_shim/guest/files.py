@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 PATH_ERRORS = (OSError, ValueError)  # A path with a NUL is a ValueError.
 ENTRY_TYPES = {stat.S_IFDIR: "dir", stat.S_IFLNK: "symlink"}
+# What execd reports for an entry that it cannot examine.
+UNKNOWN = os.stat_result((0,) * 10, {"st_mtime": 0.0})
 
 
 def read(call: Call, path: str, binary: bool, failure_status: int) -> None:
@@ -170,7 +172,10 @@ def write_at(
 
 
 def _entry(path: str) -> Json:
-    status = os.lstat(path)
+    """A change that was made has succeeded, even if its path now leads nowhere."""
+    status = UNKNOWN
+    with contextlib.suppress(OSError):
+        status = os.lstat(path)
     return {
         "name": split(path)[1],
         "path": path,

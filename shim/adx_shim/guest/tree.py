@@ -9,7 +9,7 @@ import time
 from json.encoder import encode_basestring_ascii as quote
 
 from . import globs, limits
-from .files import ENTRY_TYPES
+from .files import ENTRY_TYPES, UNKNOWN
 from .server import Call, Failure, describe
 
 TYPE_CHECKING = False
@@ -45,8 +45,6 @@ _ERROR_CODES: dict[object, str] = {
 }
 _DIRECTORY = 0o040000
 _TYPE_BITS = 0o170000
-# What execd reports for an entry that it cannot examine.
-_UNKNOWN = os.stat_result((0,) * 10, {"st_mtime": 0.0})
 # A search looks at its deadline and its caller between batches of this many entries.
 _BATCH = 1024
 # The size of a directory that holds about as many.
@@ -136,7 +134,7 @@ def _examine(directory: str, descend: bool) -> tuple[list[str], list[os.stat_res
         else:
             names.sort(key=os.fsencode)
             shown = list(map(_lossy, names))
-        statuses = [_UNKNOWN] * len(names)
+        statuses = [UNKNOWN] * len(names)
         for index, name in enumerate(shown if _lossy(directory) == directory else ()):
             try:  # noqa: SIM105 (`suppress` would cost as much as the call)
                 statuses[index] = os.lstat(name, dir_fd=descriptor)
@@ -144,7 +142,7 @@ def _examine(directory: str, descend: bool) -> tuple[list[str], list[os.stat_res
                 pass
         if not descend:
             return shown, statuses, []
-        if shown is names and _UNKNOWN not in statuses:
+        if shown is names and UNKNOWN not in statuses:
             kinds = [status.st_mode & _TYPE_BITS == _DIRECTORY for status in statuses]
         else:
             directories = {one.name for one in os.scandir(descriptor) if one.is_dir(follow_symlinks=False)}
