@@ -11,6 +11,7 @@ from adx_conformance.oracles.model.shells import Shells
 from adx_conformance.scenarios.scenario import Expectation, Origin, Request, Step, invoke, manage, upload
 from adx_conformance.scenarios.tree import MODIFIED
 from adx_conformance.targets.client import Reply
+from adx_conformance.targets.exchange import Playback, lacks_pid
 from adx_conformance.targets.translation import Translation, wrapped_result
 from adx_conformance.values.difference import compare
 from canned import JSON, created, enveloped
@@ -229,3 +230,9 @@ def test_pages_must_add_up_to_a_listing_that_stood_still(trial):
     assert is_wrong(page("a"))
     assert is_wrong(page("cba"))
     assert not any([is_wrong(page("ba")), is_wrong(page("a"), after="ac"), is_wrong(page("a", "more"))])
+
+
+@pytest.mark.parametrize("source", ["/7/json/pid", "/first/json/pid", "pid"])
+def test_a_pid_that_is_bound_to_no_answer_is_not_waited_for(source):
+    step = replace(invoke("process.get", pid=0), bind={"/json/args/pid": source})
+    assert not lacks_pid(step, Playback())

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="utf-8"?>
-<testsuites name="adx-conformance: py (live) against execd (live)" time="39.600" tests="164" failures="0" errors="0" skipped="36">
+<testsuites name="adx-conformance: py (live) against execd (live)" time="34.900" tests="164" failures="0" errors="0" skipped="36">
   <testsuite name="run" tests="2" failures="0" errors="0" skipped="0">
     <properties>
       <property name="py (live)" value="version 0.2.0; py dialect, isolated with bubblewrap, ignoring the create fields that this machine cannot apply" />
@@ -9,8 +9,8 @@
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-04T17:20:42+00:00" />
-      <property name="took" value="39.6 s" />
+      <property name="started" value="2027-01-04T20:00:49+00:00" />
+      <property name="took" value="34.9 s" />
       <property name="adx-conformance" value="0.2.0" />
       <property name="command" value="adx-conformance run --execd target/release/execd --seed 0" />
       <property name="reruns" value="0" />
@@ -31,8 +31,8 @@
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-04T17:20:42+00:00" />
-      <property name="took" value="39.6 s" />
+      <property name="started" value="2027-01-04T20:00:49+00:00" />
+      <property name="took" value="34.9 s" />
       <property name="adx-conformance" value="0.2.0" />
       <property name="command" value="adx-conformance run --execd target/release/execd --seed 0" />
       <property name="reruns" value="0" />
@@ -232,30 +232,30 @@ Create applies `process`, which upstream's contract gained after the version tha
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-04T17:20:42+00:00" />
-      <property name="took" value="39.6 s" />
+      <property name="started" value="2027-01-04T20:00:49+00:00" />
+      <property name="took" value="34.9 s" />
       <property name="adx-conformance" value="0.2.0" />
       <property name="command" value="adx-conformance run --execd target/release/execd --seed 0" />
       <property name="reruns" value="0" />
       <property name="score" value="26 of 45 operations clean" />
-      <property name="steps passed" value="7933" />
-      <property name="steps known" value="2524" />
+      <property name="steps passed" value="8237" />
+      <property name="steps known" value="2643" />
       <property name="steps failed" value="0" />
       <property name="steps flaky" value="0" />
       <property name="steps unchecked" value="56" />
-      <property name="steps skipped" value="53" />
+      <property name="steps skipped" value="90" />
     </properties>
     <testcase name="file.list" classname="py (live)">
       <system-out>known, by design
-steps: 228 known, 84 passed</system-out>
+steps: 231 known, 84 passed</system-out>
     </testcase>
     <testcase name="file.search" classname="py (live)">
       <system-out>known, by design
-steps: 202 known, 192 passed</system-out>
+steps: 203 known, 8 skipped, 194 passed</system-out>
     </testcase>
     <testcase name="process.exec" classname="py (live)">
       <system-out>known, by design
-steps: 299 known, 230 passed, 6 unchecked, 15 skipped</system-out>
+steps: 311 known, 269 passed, 6 unchecked, 25 skipped</system-out>
     </testcase>
     <testcase name="commitUpload" classname="py (live)">
       <system-out>no finding
@@ -263,15 +263,15 @@ steps: 252 passed, 1 unchecked</system-out>
     </testcase>
     <testcase name="downloadFile" classname="py (live)">
       <system-out>no finding
-steps: 143 passed, 1 skipped, 5 unchecked</system-out>
+steps: 151 passed, 1 skipped, 5 unchecked</system-out>
     </testcase>
     <testcase name="entrypoint.poll" classname="py (live)">
       <system-out>no finding
-steps: 95 passed, 2 known</system-out>
+steps: 97 passed, 2 known</system-out>
     </testcase>
     <testcase name="file.exists" classname="py (live)">
       <system-out>no finding
-steps: 378 passed, 1 skipped, 1 unchecked, 2 known</system-out>
+steps: 385 passed, 1 skipped, 1 unchecked, 2 known</system-out>
     </testcase>
     <testcase name="file.mkdir" classname="py (live)">
       <system-out>no finding
@@ -279,11 +279,11 @@ steps: 120 passed, 2 known</system-out>
     </testcase>
     <testcase name="file.read" classname="py (live)">
       <system-out>by design
-steps: 781 passed, 219 known, 20 unchecked</system-out>
+steps: 788 passed, 219 known, 20 unchecked</system-out>
     </testcase>
     <testcase name="file.read_chunk" classname="py (live)">
       <system-out>no finding
-steps: 151 passed, 2 known</system-out>
+steps: 159 passed, 2 known</system-out>
     </testcase>
     <testcase name="file.remove" classname="py (live)">
       <system-out>by design
@@ -291,7 +291,7 @@ steps: 118 passed, 3 known</system-out>
     </testcase>
     <testcase name="file.rename" classname="py (live)">
       <system-out>no finding
-steps: 126 passed, 3 skipped</system-out>
+steps: 128 passed, 3 skipped</system-out>
     </testcase>
     <testcase name="file.stat" classname="py (live)">
       <system-out>no finding
@@ -299,11 +299,11 @@ steps: 129 passed, 2 known</system-out>
     </testcase>
     <testcase name="file.write" classname="py (live)">
       <system-out>by design
-steps: 24 known, 213 passed, 2 skipped</system-out>
+steps: 24 known, 218 passed, 3 skipped</system-out>
     </testcase>
     <testcase name="file.write_chunk" classname="py (live)">
       <system-out>no finding
-steps: 150 passed, 1 skipped, 2 known</system-out>
+steps: 151 passed, 1 skipped, 2 known</system-out>
     </testcase>
     <testcase name="getUploadStatus" classname="py (live)">
       <system-out>no finding
@@ -311,7 +311,7 @@ steps: 71 passed</system-out>
     </testcase>
     <testcase name="openPty" classname="py (live)">
       <system-out>agrees
-steps: 25 passed, 1 skipped</system-out>
+steps: 30 passed, 2 skipped</system-out>
     </testcase>
     <testcase name="process.capabilities" classname="py (live)">
       <system-out>no finding
@@ -319,11 +319,11 @@ steps: 80 passed, 2 known</system-out>
     </testcase>
     <testcase name="process.get" classname="py (live)">
       <system-out>no finding
-steps: 165 passed, 3 unchecked, 2 known</system-out>
+steps: 173 passed, 3 unchecked, 2 known</system-out>
     </testcase>
     <testcase name="process.kill" classname="py (live)">
       <system-out>no finding
-steps: 217 passed, 2 known</system-out>
+steps: 220 passed, 2 known</system-out>
     </testcase>
     <testcase name="process.list" classname="py (live)">
       <system-out>no finding
@@ -331,77 +331,77 @@ steps: 93 passed, 1 unchecked, 2 known</system-out>
     </testcase>
     <testcase name="process.poll" classname="py (live)">
       <system-out>no finding
-steps: 132 passed, 1 unchecked, 2 known</system-out>
+steps: 134 passed, 1 unchecked, 2 known</system-out>
     </testcase>
     <testcase name="process.start" classname="py (live)">
       <system-out>no finding
-steps: 647 passed, 4 unchecked, 2 known</system-out>
+steps: 685 passed, 1 skipped, 4 unchecked, 2 known</system-out>
     </testcase>
     <testcase name="process.stdin" classname="py (live)">
       <system-out>no finding
-steps: 295 passed, 2 known</system-out>
+steps: 301 passed, 2 known</system-out>
     </testcase>
     <testcase name="process.wait" classname="py (live)">
       <system-out>no finding
-steps: 461 passed, 4 unchecked, 2 known</system-out>
+steps: 475 passed, 4 unchecked, 1 skipped, 2 known</system-out>
     </testcase>
     <testcase name="runtimeHealth" classname="py (live)">
       <system-out>no finding
-steps: 66 passed, 1 skipped</system-out>
+steps: 72 passed, 1 skipped</system-out>
     </testcase>
     <testcase name="shell.close" classname="py (live)">
       <system-out>no finding
-steps: 112 passed, 2 known</system-out>
+steps: 111 passed, 2 known</system-out>
     </testcase>
     <testcase name="shell.create" classname="py (live)">
       <system-out>no finding
-steps: 455 passed, 2 known</system-out>
+steps: 459 passed, 2 known</system-out>
     </testcase>
     <testcase name="shell.poll" classname="py (live)">
       <system-out>no finding
-steps: 242 passed, 2 known</system-out>
+steps: 246 passed, 2 known</system-out>
     </testcase>
     <testcase name="shell.run" classname="py (live)">
       <system-out>no finding
-steps: 163 passed, 2 known</system-out>
+steps: 167 passed, 2 known</system-out>
     </testcase>
     <testcase name="uploadFile" classname="py (live)">
       <system-out>no finding
-steps: 370 passed, 4 skipped, 5 unchecked</system-out>
+steps: 372 passed, 4 skipped, 5 unchecked</system-out>
     </testcase>
     <testcase name="watchCommands" classname="py (live)">
       <system-out>agrees
-steps: 16 passed</system-out>
+steps: 17 passed</system-out>
     </testcase>
     <testcase name="invoke" classname="py (live)">
       <system-out>by design
 the endpoint itself: its headers, and actions that are not in the contract
-steps: 565 passed, 1 skipped</system-out>
+steps: 569 passed, 1 skipped</system-out>
     </testcase>
     <testcase name="routing" classname="py (live)">
       <system-out>no finding
 methods and paths that are not in the contract
-steps: 56 passed, 19 skipped</system-out>
+steps: 110 passed, 25 skipped</system-out>
     </testcase>
     <testcase name="createEnvironment" classname="py (live)">
       <system-out>by design, not compared
-steps: 1,002 known, 150 passed, 4 skipped</system-out>
+steps: 168 passed, 1,091 known, 9 skipped</system-out>
     </testcase>
     <testcase name="createSnapshot" classname="py (live)">
       <system-out>by design, not compared
-steps: 54 passed, 42 known</system-out>
+steps: 58 passed, 43 known</system-out>
     </testcase>
     <testcase name="deleteEnvironment" classname="py (live)">
       <system-out>by design, not compared
-steps: 21 known, 72 passed</system-out>
+steps: 77 passed, 22 known, 4 skipped</system-out>
     </testcase>
     <testcase name="deleteSnapshot" classname="py (live)">
       <system-out>by design, not compared
-steps: 18 known, 13 passed</system-out>
+steps: 18 known, 14 passed</system-out>
     </testcase>
     <testcase name="getEnvironmentCapabilities" classname="py (live)">
       <system-out>by design, not compared
-steps: 4 passed, 2 known</system-out>
+steps: 5 passed, 2 known</system-out>
     </testcase>
     <testcase name="getSnapshot" classname="py (live)">
       <system-out>by design, not compared
@@ -409,45 +409,47 @@ steps: 2 known, 4 passed</system-out>
     </testcase>
     <testcase name="listEnvironmentResources" classname="py (live)">
       <system-out>by design, not compared
-steps: 2 known, 3 passed</system-out>
+steps: 4 passed, 2 known</system-out>
     </testcase>
     <testcase name="listEnvironments" classname="py (live)">
       <system-out>by design, not compared
-steps: 61 passed, 34 known</system-out>
+steps: 79 passed, 36 known</system-out>
+    </testcase>
+    <testcase name="listLegacySchedulingQueue" classname="py (live)">
+      <skipped message="by design, not implemented">by design, not implemented
+it is for administrators, and acts beyond what the run made
+steps: 1 known</skipped>
     </testcase>
     <testcase name="listSnapshots" classname="py (live)">
       <system-out>by design, not compared
-steps: 43 passed, 23 known</system-out>
+steps: 49 passed, 23 known</system-out>
+    </testcase>
+    <testcase name="listTenantKeys" classname="py (live)">
+      <skipped message="by design, not implemented">by design, not implemented
+it is for administrators, and acts beyond what the run made
+steps: 1 known</skipped>
     </testcase>
     <testcase name="pauseEnvironment" classname="py (live)">
       <system-out>by design, not compared
-steps: 55 passed, 65 known, 3 unchecked</system-out>
+steps: 63 passed, 66 known, 3 unchecked</system-out>
     </testcase>
     <testcase name="reloadEnvironment" classname="py (live)">
       <system-out>by design, not compared
-steps: 22 known, 20 passed</system-out>
+steps: 24 known, 23 passed</system-out>
     </testcase>
     <testcase name="resumeEnvironment" classname="py (live)">
       <system-out>by design, not compared
-steps: 43 passed, 20 known, 2 unchecked</system-out>
+steps: 24 known, 44 passed, 2 unchecked</system-out>
     </testcase>
     <testcase name="updateEnvironmentNetworkPolicy" classname="py (live)">
       <system-out>by design, not compared
-steps: 18 passed, 260 known</system-out>
+steps: 21 passed, 261 known</system-out>
     </testcase>
     <testcase name="createTenantKey" classname="py (live)">
       <skipped message="not implemented">not implemented
 it is for administrators, and acts beyond what the run made</skipped>
     </testcase>
     <testcase name="listLegacySchedulerResources" classname="py (live)">
-      <skipped message="not implemented">not implemented
-it is for administrators, and acts beyond what the run made</skipped>
-    </testcase>
-    <testcase name="listLegacySchedulingQueue" classname="py (live)">
-      <skipped message="not implemented">not implemented
-it is for administrators, and acts beyond what the run made</skipped>
-    </testcase>
-    <testcase name="listTenantKeys" classname="py (live)">
       <skipped message="not implemented">not implemented
 it is for administrators, and acts beyond what the run made</skipped>
     </testcase>
@@ -473,18 +475,18 @@ it is for administrators, and acts beyond what the run made</skipped>
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-04T17:20:42+00:00" />
-      <property name="took" value="39.6 s" />
+      <property name="started" value="2027-01-04T20:00:49+00:00" />
+      <property name="took" value="34.9 s" />
       <property name="adx-conformance" value="0.2.0" />
       <property name="command" value="adx-conformance run --execd target/release/execd --seed 0" />
       <property name="reruns" value="0" />
       <property name="score" value="2 of 32 operations clean" />
-      <property name="steps passed" value="6022" />
+      <property name="steps passed" value="6045" />
       <property name="steps known" value="1389" />
       <property name="steps failed" value="0" />
       <property name="steps flaky" value="0" />
       <property name="steps unchecked" value="0" />
-      <property name="steps skipped" value="15" />
+      <property name="steps skipped" value="20" />
     </properties>
     <testcase name="file.list" classname="execd (live)">
       <system-out>execd's fault
@@ -496,7 +498,7 @@ steps: 42 known, 326 passed</system-out>
     </testcase>
     <testcase name="process.exec" classname="execd (live)">
       <system-out>execd's fault
-steps: 311 passed, 100 known</system-out>
+steps: 323 passed, 100 known, 1 skipped</system-out>
     </testcase>
     <testcase name="commitUpload" classname="execd (live)">
       <system-out>execd's fault
@@ -520,7 +522,7 @@ steps: 76 passed, 36 known</system-out>
     </testcase>
     <testcase name="file.read" classname="execd (live)">
       <system-out>execd's fault
-steps: 898 passed, 41 known</system-out>
+steps: 899 passed, 41 known</system-out>
     </testcase>
     <testcase name="file.read_chunk" classname="execd (live)">
       <system-out>execd's fault
@@ -560,11 +562,11 @@ steps: 48 passed, 34 known</system-out>
     </testcase>
     <testcase name="process.get" classname="execd (live)">
       <system-out>execd's fault
-steps: 103 passed, 60 known</system-out>
+steps: 104 passed, 60 known</system-out>
     </testcase>
     <testcase name="process.kill" classname="execd (live)">
       <system-out>execd's fault
-steps: 148 passed, 66 known</system-out>
+steps: 150 passed, 66 known</system-out>
     </testcase>
     <testcase name="process.list" classname="execd (live)">
       <system-out>execd's fault
@@ -572,11 +574,11 @@ steps: 53 passed, 37 known</system-out>
     </testcase>
     <testcase name="process.poll" classname="execd (live)">
       <system-out>execd's fault
-steps: 66 passed, 65 known</system-out>
+steps: 67 passed, 65 known</system-out>
     </testcase>
     <testcase name="process.start" classname="execd (live)">
       <system-out>execd's fault
-steps: 505 passed, 1 skipped, 72 known</system-out>
+steps: 509 passed, 5 skipped, 72 known</system-out>
     </testcase>
     <testcase name="process.stdin" classname="execd (live)">
       <system-out>execd's fault
@@ -584,7 +586,7 @@ steps: 235 passed, 58 known</system-out>
     </testcase>
     <testcase name="process.wait" classname="execd (live)">
       <system-out>execd's fault
-steps: 357 passed, 68 known</system-out>
+steps: 359 passed, 68 known</system-out>
     </testcase>
     <testcase name="runtimeHealth" classname="execd (live)">
       <system-out>execd's fault
@@ -656,9 +658,17 @@ it has no management plane</skipped>
       <skipped message="not implemented">not implemented
 it has no management plane</skipped>
     </testcase>
+    <testcase name="listLegacySchedulingQueue" classname="execd (live)">
+      <skipped message="not implemented">not implemented
+it is for administrators, and acts beyond what the run made</skipped>
+    </testcase>
     <testcase name="listSnapshots" classname="execd (live)">
       <skipped message="not implemented">not implemented
 it has no management plane</skipped>
+    </testcase>
+    <testcase name="listTenantKeys" classname="execd (live)">
+      <skipped message="not implemented">not implemented
+it is for administrators, and acts beyond what the run made</skipped>
     </testcase>
     <testcase name="pauseEnvironment" classname="execd (live)">
       <skipped message="not implemented">not implemented
@@ -684,14 +694,6 @@ it is for administrators, and acts beyond what the run made</skipped>
       <skipped message="not implemented">not implemented
 it is for administrators, and acts beyond what the run made</skipped>
     </testcase>
-    <testcase name="listLegacySchedulingQueue" classname="execd (live)">
-      <skipped message="not implemented">not implemented
-it is for administrators, and acts beyond what the run made</skipped>
-    </testcase>
-    <testcase name="listTenantKeys" classname="execd (live)">
-      <skipped message="not implemented">not implemented
-it is for administrators, and acts beyond what the run made</skipped>
-    </testcase>
     <testcase name="pauseNodeScheduling" classname="execd (live)">
       <skipped message="not implemented">not implemented
 it is for administrators, and acts beyond what the run made</skipped>
@@ -714,12 +716,25 @@ it is for administrators, and acts beyond what the run made</skipped>
       <property name="digest" value="sha256:a5a2932785ff51aaa2a3c9b8afa6976fabcca9be06882afcdf402721ca135f58" />
       <property name="profile" value="full" />
       <property name="seed" value="0" />
-      <property name="started" value="2027-01-04T17:20:42+00:00" />
-      <property name="took" value="39.6 s" />
+      <property name="started" value="2027-01-04T20:00:49+00:00" />
+      <property name="took" value="34.9 s" />
       <property name="adx-conformance" value="0.2.0" />
       <property name="command" value="adx-conformance run --execd target/release/execd --seed 0" />
       <property name="reruns" value="0" />
     </properties>
+    <testcase name="skipped: it is about the execd dialect" classname="not tested">
+      <skipped message="56 steps skipped on py">56 steps skipped on py
+bounds/a-refusal-of-a-search-names-the-range
+creates/a-body-has-a-size
+files/the-root-of-a-search-has-at-most-4096-bytes
+guest/files-cross-a-mount
+limits/a-search-looks-at-100000-entries
+network/a-caller-who-has-said-all-still-hears-the-answer
+network/the-client-serves-the-tunnel
+records/the-lowest-signal-is-no-exit-code
+tunnel/a-request-reaches-the-client-and-its-answer-comes-back
+tunnel/bodies-stream-against-credits-and-websockets-pass</skipped>
+    </testcase>
     <testcase name="skipped: it is about bare execd's routing, auth or gateway headers" classname="not tested">
       <skipped message="34 steps skipped on py">34 steps skipped on py
 auth/absent
@@ -804,14 +819,9 @@ upload/onto-directory
 upload/parent-is-file
 upload/tar-onto-file</skipped>
     </testcase>
-    <testcase name="skipped: it is about the execd dialect" classname="not tested">
-      <skipped message="19 steps skipped on py">19 steps skipped on py
-creates/a-body-has-a-size
-guest/files-cross-a-mount
-network/the-client-serves-the-tunnel</skipped>
-    </testcase>
     <testcase name="skipped: it is about what a gateway adds to bare execd" classname="not tested">
-      <skipped message="14 steps skipped on execd">14 steps skipped on execd
+      <skipped message="19 steps skipped on execd">19 steps skipped on execd
+apart/starts-at-once-with-one-id-run-once
 prose/a-token-guards-commit
 prose/a-token-guards-download
 prose/a-token-guards-health
