@@ -236,3 +236,19 @@ def test_pages_must_add_up_to_a_listing_that_stood_still(trial):
 def test_a_pid_that_is_bound_to_no_answer_is_not_waited_for(source):
     step = replace(invoke("process.get", pid=0), bind={"/json/args/pid": source})
     assert not lacks_pid(step, Playback())
+
+
+def test_what_is_made_while_the_files_are_unknown_is_not_taken_for_absent(wrong):
+    astray = invoke("file.remove", path="/tmp/ws/a", unknown=1), (200, {"error": None})
+    start = invoke("process.start", command_id="c", command="true", cwd="/tmp/ws/a")
+    started = 200, {"command_id": "c", "pid": 7, "status": "RUNNING", "error": None, "error_code": None}
+    get = invoke("process.get", command_id="c"), command(status="RUNNING", running=True)
+    assert wrong(astray, (start, started), get) == {0}
+    snapshot = manage("POST", "/environments/@own/snapshots", "snapshot-1", "@snapshot")
+    clone = manage("POST", "/environments", makes="@clone", snapshotId="@snapshot"), created("@clone")
+    taken = snapshot, enveloped(snapshotId="@snapshot", names=[])
+    dropped = manage("DELETE", "/snapshots/@snapshot", "drop-1"), enveloped()
+    assert wrong(astray, taken, clone) == {0}
+    assert wrong(taken, dropped, astray, taken, clone) == {2}
+    assert wrong(taken, dropped, clone) == {2}
+    assert wrong(clone) == {0}

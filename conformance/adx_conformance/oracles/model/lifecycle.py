@@ -39,12 +39,18 @@ class Lifecycle:
         self._snapshots: dict[str, Files] = {}
         self._protected: set[str] = set()
         self._deleted: set[str] = set()
+        # Made by a step that the model did not follow.
+        self._unfollowed: frozenset[str] = frozenset()
         self._now = own.now
         self._takes_any_create = takes_any_create
 
-    def keep(self, living: frozenset[str]) -> None:
+    def keep(self, living: frozenset[str], making: str) -> None:
+        """A name that the next step makes again no longer stands for the old snapshot."""
+        self._snapshots.pop(making, None)
+        self._deleted.discard(making)
         for name in self.environments.keys() - living:
             del self.environments[name]
+        self._unfollowed = living.difference(self._snapshots, self._deleted)
 
     def create(self, name: str, body: object, answer: Answer) -> Expectation | None:
         assert isinstance(body, dict)
@@ -53,6 +59,8 @@ class Lifecycle:
         if pointers.resolve(answer.result, "/environmentId") == name:
             files = source.copy() if source else Files({}, self._now, has_root=False)
             self.environments[name] = Environment(files)
+        if body.get("snapshotId") in self._unfollowed:
+            return None
         if body.get("snapshotId") and not source:
             is_certain = self._takes_any_create or body.keys() == {"snapshotId"}
             return optional(Expectation(status=[404, *ANY_REFUSAL]), not is_certain)
@@ -98,10 +106,10 @@ class Lifecycle:
 
     def on_snapshot(self, name: str, call: Call) -> Expectation | None:
         if name not in self._snapshots:
-            is_prepared = name == "@made"
+            is_unknown = name == "@made" or name in self._unfollowed
             # A delete only marks it, and its record may stay until its bytes are gone.
             missing = optional(NOT_FOUND, name in self._deleted)
-            return None if is_prepared or call.id == "deleteSnapshot" else missing
+            return None if is_unknown or call.id == "deleteSnapshot" else missing
         # The contract's `format: uuid` is a hint, by which a server may refuse.
         if pointers.resolve(call.body, "/token") not in (UNSET, vocabulary.PROOF):
             return None

@@ -46,7 +46,7 @@ class Model(Oracle):
         if self.scenario.origin is not Origin.GENERATED:
             return None
         exchange, call, answer = turn.exchange, turn.exchange.call, turn.answer
-        self._world.keep(turn.living)
+        self._world.keep(turn.living, exchange.step.makes or "")
         environment = self._world.environments.get(call.path_ids.get("environmentId", ""))
         area = call.spec.area
         # A server that passes over a bad header does what the rest of the request asks.
@@ -62,6 +62,8 @@ class Model(Oracle):
                 environment.lost.add(area)
             return None
         if environment and self._is_lost(environment, call):
+            if call.spec.changes_state and area is Area.COMMANDS:
+                environment.lost.add(area)
             return ASTRAY
         before = (
             environment.files.copy()
